@@ -1,0 +1,72 @@
+/* The effective settings. They are read once, at start-up, and are constant from then on. */
+#pragma once
+
+#include "base/log.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The value of a number whose default depends on PHP's own settings. */
+#define CONFIG_UNSET UINT64_MAX
+
+enum access_log {
+    ACCESS_LOG_OFF,
+    ACCESS_LOG_ERROR,
+    ACCESS_LOG_ALL,
+};
+
+/* The settings that workers act on. Holds no pointer, so that it can be sent to an engine. */
+struct worker_config {
+    uint64_t max_memory_mib; /* CONFIG_UNSET: 80% of memory_limit. 0: never */
+    uint64_t max_requests;   /* 0: never */
+    uint64_t max_concurrency;
+    bool superglobals_enabled;
+    char keep[1024]; /* WORKER_KEEP: names without spaces, separated by commas. The engine checks them */
+};
+
+/* Texts are NULL when unset. Paths are absolute, with symbolic links left in: each generation resolves them anew. */
+struct config {
+    bool worker_mode;
+    const char *entry_file;
+    const char *document_root;
+    const char *working_directory; /* where yoke was started, as the shell spelled it */
+
+    const char *listen_addr;
+    uint64_t gateway_threads;
+    uint64_t max_connections;
+    uint64_t max_header_bytes; /* at most 65536 */
+    uint64_t max_body_size;    /* CONFIG_UNSET: post_max_size or 100 MiB, whichever is larger */
+    uint64_t header_timeout_seconds;
+    uint64_t body_timeout_seconds;
+    uint64_t keepalive_timeout_seconds;
+    uint64_t send_timeout_seconds;
+    uint64_t response_buffer_bytes;
+    uint64_t response_spool_max_bytes;
+    const char *temporary_directory;
+
+    uint64_t queue_capacity;
+    uint64_t queue_wait_timeout_ms; /* 0: refuse when no worker can take the request */
+
+    uint64_t workers_min;
+    uint64_t workers_max;
+    uint64_t workers_idle_seconds;
+    uint64_t worker_boot_timeout_seconds;
+    uint64_t worker_drain_seconds;
+    uint64_t worker_stuck_seconds;
+    uint64_t worker_kill_grace_seconds; /* 0: never */
+    uint64_t drain_timeout_seconds;
+    struct worker_config worker;
+    bool watch;
+
+    const char *engine;
+    const char *php_ini;
+    const char *php_defines; /* lines in php.ini's syntax, one for each -d */
+    const char *user;
+
+    enum log_level log_level;
+    enum log_format log_format;
+    enum access_log access_log;
+    const char *internal_addr;
+    const char *internal_allow_ips;
+    const char *control_socket;
+};
