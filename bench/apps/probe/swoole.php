@@ -1,0 +1,15 @@
+<?php
+
+declare(strict_types=1);
+
+use Yoke\Bench\App\Probe;
+
+require __DIR__ . '/Probe.php';
+
+// Swoole's shortest sleep is a millisecond.
+$probe = new Probe(static fn (int $microseconds): mixed => Swoole\Coroutine::sleep(max($microseconds / 1e6, 0.001)));
+
+return static function (Swoole\Http\Request $request, Swoole\Http\Response $response) use ($probe): void {
+    $response->header('Content-Type', Probe::CONTENT_TYPE);
+    $response->end($probe->answer((array) $request->get));
+};

@@ -1,0 +1,14 @@
+<?php
+
+declare(strict_types=1);
+
+use Yoke\Bench\App\Probe;
+
+require __DIR__ . '/Probe.php';
+
+$probe = new Probe(function_exists('oxphp_usleep') ? oxphp_usleep(...) : usleep(...));
+
+oxphp_worker(static function () use ($probe): void {
+    header('Content-Type: ' . Probe::CONTENT_TYPE);
+    echo $probe->answer($_GET);
+});

@@ -1,0 +1,23 @@
+<?php
+
+declare(strict_types=1);
+
+// Serves the handler that the file in BENCH_ENTRY returns.
+
+$mode = getenv('BENCH_MODE') === 'process' ? SWOOLE_PROCESS : SWOOLE_BASE;
+$server = new Swoole\Http\Server('127.0.0.1', (int) getenv('BENCH_PORT'), $mode);
+$server->set([
+    'worker_num' => (int) getenv('BENCH_WORKERS'),
+    // A coroutine for each request costs time, so only workloads that park get one.
+    'enable_coroutine' => getenv('BENCH_PARKS') === '1',
+    'http_compression' => false,
+    'log_level' => SWOOLE_LOG_WARNING,
+]);
+if ($mode === SWOOLE_PROCESS) {
+    $server->set(['dispatch_mode' => SWOOLE_DISPATCH_IDLE_WORKER]);
+}
+
+/** @var callable $handler */
+$handler = require (string) getenv('BENCH_ENTRY');
+$server->on('request', $handler);
+$server->start();

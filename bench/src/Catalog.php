@@ -1,0 +1,46 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Yoke\Bench;
+
+/** Every server and workload, a row each. */
+final class Catalog
+{
+    /** @return array<string, Server\Server> Ratios are relative to the first that runs. */
+    public static function servers(Options $options): array
+    {
+        $build = $options->path('build') ?? (getenv('YOKE_BUILD') ?: dirname(__DIR__, 2) . '/build');
+
+        return [
+            'yoke' => new Server\Yoke($build),
+            'floor' => new Server\Floor(),
+            'workerman' => new Server\Workerman($options->path('workerman')),
+            'swoole-base' => new Server\Swoole($options->path('swoole'), 'base'),
+            'swoole-process' => new Server\Swoole($options->path('swoole'), 'process'),
+            'frankenphp' => new Server\FrankenPhp($options->path('frankenphp')),
+            'fpm' => new Server\NginxFpm(keepAlive: true),
+            'fpm-small' => new Server\NginxFpm(keepAlive: false),
+        ];
+    }
+
+    /** @return array<string, Workload\Workload> */
+    public static function workloads(Options $options): array
+    {
+        $apps = dirname(__DIR__) . '/apps';
+        $examples = dirname(__DIR__, 2) . '/examples';
+        $hello = new Route('/?name=world', 'Hello, world! (GET)');
+        $symfony = new Route('/api/hello', '{"hello":"world"}', 'application/json');
+
+        return [
+            'hello' => new Workload\Steady(new Setup("$apps/hello"), $hello, 'CPU us/req'),
+            'symfony' => new Workload\Steady(new Setup("$examples/symfony"), $symfony, 'CPU us/req'),
+            'latency' => new Workload\Steady(new Setup("$apps/hello", connections: 1), $hello, 'p50 us'),
+            'mixed' => new Workload\MixedRoutes("$apps/probe"),
+            'park' => new Workload\Park("$apps/probe"),
+            'parked' => new Workload\Parked("$apps/probe", $options->count('parked')),
+            'recycle' => new Workload\Recycle("$apps/recycle"),
+            'soak' => new Workload\Soak("$apps/probe", $options->count('requests')),
+        ];
+    }
+}

@@ -1,0 +1,50 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Yoke\Bench\Server;
+
+use Yoke\Bench\Failure;
+use Yoke\Bench\Instance;
+use Yoke\Bench\Process;
+use Yoke\Bench\Setup;
+
+/** Yoke with its default settings, and with those in the benchmark's environment. */
+final class Yoke implements Server
+{
+    /** A cap also has to cover the requests that ask the worker how many are parked. */
+    private const SPARE_REQUESTS = 64;
+
+    public function __construct(private readonly string $build)
+    {
+    }
+
+    public function supports(Setup $setup): bool
+    {
+        return is_file("$setup->app/worker.php");
+    }
+
+    public function prepare(): void
+    {
+        if (!is_executable("$this->build/yoke")) {
+            throw new Failure("$this->build/yoke is missing; run scripts/build, or give --build DIR");
+        }
+    }
+
+    public function start(Instance $instance): void
+    {
+        $setup = $instance->setup;
+        $caps = ['WORKER_MAX_CONCURRENCY', 'MAX_CONNECTIONS', 'QUEUE_CAPACITY'];
+        $instance->startServer(
+            [
+                realpath($this->build) . '/yoke', 'serve', "$setup->app/worker.php", '--root', "$setup->app/public",
+                '--listen', "127.0.0.1:$instance->port", '--workers', (string) $setup->workers,
+                // The default user may be unable to read the checkout.
+                ...(posix_geteuid() === 0 ? ['--user', 'root'] : []),
+                ...$setup->iniArguments(),
+            ],
+            $setup->parks ? array_fill_keys($caps, (string) ($setup->connections + self::SPARE_REQUESTS)) : [],
+            static fn (Process $yoke): bool => str_contains($yoke->output(), 'Server listening'),
+        );
+    }
+}
