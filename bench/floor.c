@@ -13,7 +13,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { EVENT_BATCH = 256, REQUEST_MAX = 4096 };
+enum {
+    EVENT_BATCH = 256,
+    REQUEST_MAX = 4096
+};
 
 static void floor_watch(int poller, int fd)
 {
