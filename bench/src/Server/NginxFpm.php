@@ -38,16 +38,20 @@ final class NginxFpm implements Server
                 '--allow-to-run-as-root', '--fpm-config', $instance->write('fpm.conf', $this->fpmConfig($instance)),
                 ...$instance->setup->iniArguments(),
             ],
-            ready: static fn (): bool => file_exists("$instance->folder/fpm.sock"),
+            // The socket exists before the pool does, and under load forking the rest would take seconds.
+            ready: fn (): bool => count($instance->tree()->pids()) > $this->children($instance->setup),
         );
         $config = $instance->write('nginx.conf', $this->nginxConfig($instance));
         $instance->startServer(['/usr/sbin/nginx', '-e', 'stderr', '-p', $instance->folder, '-c', $config]);
     }
 
+    private function children(Setup $setup): int
+    {
+        return $this->keepAlive ? $setup->connections : $setup->workers;
+    }
+
     private function fpmConfig(Instance $instance): string
     {
-        $children = $this->keepAlive ? $instance->setup->connections : $instance->setup->workers;
-
         return <<<INI
             [global]
             error_log = /dev/null
@@ -55,7 +59,7 @@ final class NginxFpm implements Server
             listen = $instance->folder/fpm.sock
             listen.backlog = 4096
             pm = static
-            pm.max_children = $children
+            pm.max_children = {$this->children($instance->setup)}
             clear_env = no
             INI;
     }

@@ -51,6 +51,8 @@ final class Soak implements Workload
         $instance->warmUp($route, $this->setup->connections);
         $first = $report = Report::fetch($instance);
         $load = new Load($instance, $route, $this->setup->connections, self::SECONDS_MAX);
+        // Not a sample: wrk may still be connecting.
+        $report = $this->next($instance, $load, $report);
         $table = new Table();
         for ($sample = 0; $sample <= self::SAMPLES; $sample++) {
             do {
