@@ -14,6 +14,7 @@ $kernel->boot();
 oxphp_worker(static function () use ($kernel): void {
     // exit, a timeout or a fatal error skips the kernel's own `finally`, and it would never reset its services
     // again. Shutdown functions still run, so one of them asks for a fresh worker.
+    /** @var bool $returned */
     $returned = false;
     register_shutdown_function(static function () use (&$returned): void {
         if (!$returned) {

@@ -8,7 +8,7 @@ use PHPUnit\Framework\AssertionFailedError;
 final class Server
 {
     /** The same on every engine, whatever php.ini it came with. */
-    private const INI = [
+    public const INI = [
         'display_errors' => '0',
         'error_reporting' => '-1',
         'expose_php' => '0',
