@@ -20,10 +20,10 @@ final class Response
     public function __construct(public readonly string $head)
     {
         $lines = explode("\r\n", $head);
-        if (!preg_match('~^HTTP/(1\.[01]) (\d{3}) ([^\r\n\0]*)$~D', array_shift($lines), $match)) {
+        if (!preg_match('~^HTTP/(1\.[01]) (\d{3})(?: ([^\r\n\0]*))?$~D', array_shift($lines), $match)) {
             throw new AssertionFailedError('Malformed status line: ' . Client::quote($head));
         }
-        [$this->version, $this->status, $this->reason] = [$match[1], (int) $match[2], $match[3]];
+        [$this->version, $this->status, $this->reason] = [$match[1], (int) $match[2], $match[3] ?? ''];
         $this->headers = array_map(
             fn ($line) => preg_match('/^([-!#$%&\'*+.^_`|~0-9A-Za-z]+):([^\r\n\0]*)$/D', $line, $field)
                 ? [$field[1], trim($field[2], " \t")]

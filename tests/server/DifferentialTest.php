@@ -1,0 +1,96 @@
+<?php
+
+namespace Yoke\Tests;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use Random\Engine\Mt19937;
+use Random\Randomizer;
+
+/** Yoke and nginx + PHP-FPM get the same scripts and the same bytes, and must give the same answers. */
+final class DifferentialTest extends ServerTestCase
+{
+    private const INI = [
+        'max_file_uploads' => 5,
+        'max_input_nesting_level' => 8,
+        'max_input_vars' => 50,
+        'memory_limit' => '64M',
+        'post_max_size' => '1M',
+        'session.gc_probability' => 0,
+        'upload_max_filesize' => '256K',
+    ];
+
+    private static NginxFpm $reference;
+    private static array $cases;
+
+    public static function setUpBeforeClass(): void
+    {
+        self::$cases = DifferentialCase::all();
+        self::$reference = new NginxFpm(self::files(), self::INI);
+    }
+
+    public static function tearDownAfterClass(): void
+    {
+        self::$reference->stop();
+    }
+
+    public static function cases(): array
+    {
+        // By name, since PHPUnit would print a whole case with each failure.
+        $names = array_keys(DifferentialCase::all());
+        return array_combine($names, array_chunk($names, 1));
+    }
+
+    /** @dataProvider cases */
+    #[DataProvider('cases')]
+    public function testAnswersAgree(string $name): void
+    {
+        $case = self::$cases[$name];
+        $expected = $this->askReference($case);
+        $yoke = $this->startYoke();
+        array_map($yoke->expectLog(...), $case->logs);
+
+        $this->assertSame($expected, $case->play($yoke), 'A fresh worker (+) differs from nginx + PHP-FPM (-)');
+        $this->assertSame($expected, $case->play($yoke), 'A used worker (+) differs from nginx + PHP-FPM (-)');
+    }
+
+    public function testNoCaseLeavesAnythingBehindForAnother(): void
+    {
+        $cases = self::$cases;
+        $expected = array_map($this->askReference(...), $cases);
+        $yoke = $this->startYoke();
+        $random = new Randomizer(new Mt19937(1));
+        $previous = 'the start';
+
+        foreach ($random->shuffleArray([...array_keys($cases), ...array_keys($cases)]) as $name) {
+            array_map($yoke->allowLog(...), $cases[$name]->logs);
+            $this->assertSame($expected[$name], $cases[$name]->play($yoke), "'$name' after '$previous'");
+            $previous = $name;
+        }
+    }
+
+    private function askReference(DifferentialCase $case): array
+    {
+        $outcome = $case->play(self::$reference);
+        $errors = self::$reference->takeErrors();
+        $unexplained = $errors;
+        foreach ($case->logs as $pattern) {
+            $matching = array_filter($errors, fn ($error) => LogLine::textMatches($pattern, $error));
+            $this->assertNotEmpty($matching, "The case is wrong: PHP-FPM does not log '$pattern'");
+            $unexplained = array_diff($unexplained, $matching);
+        }
+        $this->assertSame([], $unexplained, 'The case is wrong: PHP-FPM logs more than it declares');
+        $this->assertSame($case->status, end($outcome['answers'])['status'], 'The case is wrong about the status');
+        $this->assertSame($case->refused, $outcome['runs of the script'] === 0, 'The case is wrong about reaching PHP');
+        return $outcome;
+    }
+
+    private function startYoke(): Server
+    {
+        return $this->server('', env: ['ENTRY_FILE' => '{dir}/public/index.php'], ini: self::INI, files: self::files());
+    }
+
+    private static function files(): array
+    {
+        return ['public/index.php' => file_get_contents(__DIR__ . '/fixtures/differential/index.php')];
+    }
+}
