@@ -5,7 +5,7 @@ BUILD_PACKAGES=(
     cmake make gcc libc6-dev pkg-config
     libuv1-dev libjansson-dev libxml2-dev libssl-dev php-dev libphp-embed
 )
-SYMFONY_PACKAGES=(php-symfony-framework-bundle php-symfony-yaml)
+SYMFONY_PACKAGES=(php-symfony-framework-bundle php-symfony-yaml composer)
 TEST_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"
     libcmocka-dev phpunit nginx php-fpm php-redis redis-server php-curl php-mbstring php-xml php-sqlite3
@@ -13,7 +13,7 @@ TEST_PACKAGES=(
 )
 LINT_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"
-    libcmocka-dev clang-format clang-tidy shellcheck composer unzip ca-certificates
+    libcmocka-dev clang-format clang-tidy shellcheck unzip ca-certificates
 )
 
 # Installs those of the named packages that are missing.
@@ -37,7 +37,7 @@ require_packages() {
         fi
         sudo=(sudo)
     fi
-    echo "Installing missing packages: ${missing[*]}" >&2
+    echo "Installing missing packages, which can take a few minutes: ${missing[*]}" >&2
     "${sudo[@]}" bash -c "$(declare -f install_without_services); install_without_services \"\$@\"" - "${missing[@]}" >&2
 }
 
@@ -46,7 +46,7 @@ require_packages() {
 install_without_services() {
     set -eu
     export DEBIAN_FRONTEND=noninteractive PATH=$PATH:/usr/sbin:/sbin
-    local service known=" "
+    local output service known=" "
     for service in /etc/init.d/*; do
         known+="$service "
     done
@@ -57,12 +57,15 @@ install_without_services() {
     fi
 
     apt-get -qq update || echo "The package lists could not be refreshed; trying those at hand."
-    apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 install --no-install-recommends "$@" >/dev/null
+    if ! output=$(apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "$@" 2>&1); then
+        echo "$output"
+        return 1
+    fi
 
     for service in /etc/init.d/{nginx,php*-fpm,redis-server,prometheus}; do
         if [[ -e $service && $known != *" $service "* ]]; then
             update-rc.d "${service##*/}" disable
-            invoke-rc.d --quiet "${service##*/}" stop
+            invoke-rc.d --quiet "${service##*/}" stop >/dev/null
         fi
     done
 }
