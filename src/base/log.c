@@ -81,13 +81,6 @@ static void put_timestamp(struct line *line)
     put(line, SPAN("Z"));
 }
 
-/* Those that move a terminal's cursor, break a line or reverse the text around them. */
-static bool is_control(uint32_t character)
-{
-    return character < 0x20 || (character >= 0x7f && character <= 0x9f) ||
-           (character >= 0x2028 && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
-}
-
 static void put_control(struct line *line, uint32_t character)
 {
     if (character == '\n' || character == '\r' || character == '\t') {
@@ -118,7 +111,7 @@ static void put_escaped(struct line *line, struct span text, bool is_quoted, siz
         size_t length = utf8_decode((struct span){text.data + at, text.length - at}, &character);
         if (character == UTF8_REPLACEMENT)
             put(line, SPAN("\ufffd"));
-        else if (is_control(character))
+        else if (utf8_is_control(character))
             put_control(line, character);
         else
             put(line, (struct span){text.data + at, length});

@@ -24,19 +24,26 @@ size_t utf8_decode(struct span text, uint32_t *character)
     return length;
 }
 
-char *utf8_repair(struct span text)
+bool utf8_is_control(uint32_t character)
+{
+    return character < 0x20 || (character >= 0x7f && character <= 0x9f) ||
+           (character >= 0x2028 && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+}
+
+char *utf8_printable(const char *text, const char *kept)
 {
     struct span replacement = SPAN("\ufffd");
-    char *repaired = memory_require(malloc(text.length * replacement.length + 1));
-    char *end = repaired;
-    for (size_t at = 0; at < text.length;) {
+    size_t length = strlen(text);
+    char *printable = memory_require(malloc(length * replacement.length + 1));
+    char *end = printable;
+    for (size_t at = 0; at < length;) {
         uint32_t character;
-        struct span next = {text.data + at, utf8_decode((struct span){text.data + at, text.length - at}, &character)};
+        struct span next = {text + at, utf8_decode((struct span){text + at, length - at}, &character)};
         at += next.length;
-        if (character == UTF8_REPLACEMENT)
+        if (character == UTF8_REPLACEMENT || (utf8_is_control(character) && !strchr(kept, next.data[0])))
             next = replacement;
         end = mempcpy(end, next.data, next.length);
     }
     *end = '\0';
-    return repaired;
+    return printable;
 }

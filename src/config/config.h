@@ -28,10 +28,12 @@ struct worker_config {
 struct config {
     bool worker_mode;
     const char *entry_file;
-    const char *document_root;
+    const char *document_root;     /* without a root, the folder of the entry file */
+    bool entry_only;               /* there is no root, so no file may be served */
     const char *working_directory; /* where yoke was started, as the shell spelled it */
 
     const char *listen_addr;
+    bool listen_addr_is_default;
     uint64_t gateway_threads;
     uint64_t max_connections;
     uint64_t max_header_bytes; /* at most 65536 */
@@ -49,6 +51,7 @@ struct config {
 
     uint64_t workers_min;
     uint64_t workers_max;
+    bool workers_are_default;
     uint64_t workers_idle_seconds;
     uint64_t worker_boot_timeout_seconds;
     uint64_t worker_drain_seconds;
