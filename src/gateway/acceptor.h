@@ -1,0 +1,39 @@
+/* Accepts connections on the first loop's thread, and deals each to the loop that has the fewest. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <uv.h>
+
+struct loop;
+
+enum acceptor_state {
+    ACCEPTOR_UNOPENED,
+    ACCEPTOR_WATCHING,
+    ACCEPTOR_STALLED,
+    ACCEPTOR_CLOSED,
+};
+
+struct acceptor {
+    uv_poll_t poll;
+    struct loop *loop;
+    int listener;
+    enum acceptor_state state;
+    uint64_t max_connections;
+    uint64_t retry_ms; /* when to call acceptor_retry(), or UINT64_MAX */
+    uint64_t next_warning_ms;
+    bool has_warned;
+    bool is_finishing;
+    uint32_t accepted_while_finishing;
+};
+
+/* Takes `listener` only if it succeeds. */
+int acceptor_init(struct acceptor *acceptor, struct loop *loop, int listener);
+
+/* Each of these three acts only once. */
+void acceptor_open(struct acceptor *acceptor);
+/* Accepts those that are waiting already, then closes. */
+void acceptor_finish(struct acceptor *acceptor);
+void acceptor_close(struct acceptor *acceptor);
+
+void acceptor_retry(struct acceptor *acceptor);

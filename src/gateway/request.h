@@ -1,0 +1,123 @@
+/*
+ * A request's way through the gateway, whatever protocol it came by. Private to this folder.
+ *
+ *   request.c  takes in the head and the body, and owns the record
+ *   queue.c    puts it before the workers, and takes it back if none comes
+ *   relay.c    reads what the worker writes
+ *   reply.c    gets a response to the client, the worker's or the gateway's own
+ *   report.c   the id, the counters and the access log
+ *
+ * The record lives while it has a stream or a slot. Only request_settle() frees it, so whoever starts work on a
+ * request calls that last.
+ */
+#pragma once
+
+#include "gateway/loop.h"
+
+#define REQUEST_ID_MAX_LENGTH 64
+/* Logged and counted for a client that left before its answer. It is never sent. */
+#define REQUEST_STATUS_CLIENT_GONE 499
+
+enum request_phase {
+    REQUEST_RECEIVING,
+    REQUEST_WAITING, /* for the head of the response */
+    REQUEST_SENDING,
+    REQUEST_ENDED, /* all of the response is with the stream or in the spool */
+    REQUEST_CUT,   /* likewise, but it is not whole */
+};
+
+struct request {
+    struct loop *loop;
+    struct list link;
+    struct http_stream *stream; /* NULL once it is over */
+    enum request_phase phase;
+    uint64_t begun_ns;
+    uint16_t status; /* 0 until the response begins */
+    bool is_head;
+    bool has_hung_up;
+    bool is_reported;
+
+    struct channel_exchange exchange;
+    bool has_slot;
+    struct list queue_link;
+    uint64_t queued_ms;
+
+    struct spool body;     /* what is not in the slot yet */
+    struct spool response; /* what the stream has not taken yet */
+    uint64_t response_left;
+
+    uint8_t id_length;
+    char id[REQUEST_ID_MAX_LENGTH];
+    struct buffer head; /* encoded, and only if the body or the access log needs it later */
+};
+
+extern const struct http_events request_events;
+
+void request_settle(struct request *request);
+void request_free_spares(struct loop *loop);
+void request_free_all(struct loop *loop);
+
+/* The stream is over before its time. */
+void request_lose_stream(struct request *request);
+
+/* Warns of a spool's error, though not of every one. */
+void request_warn_of_spool(const struct request *request, const char *message, int error);
+
+static inline struct span request_id(const struct request *request)
+{
+    return (struct span){request->id, request->id_length};
+}
+
+/* Queues a request whose body is `body` followed by its spool, or else answers it. */
+void queue_submit(struct request *request, const struct wire_request *head, const struct field *fields,
+                  size_t field_count, struct span body);
+
+/* Its client has hung up, or its stream is lost. */
+void queue_notice_departure(struct request *request);
+
+/* Wakes workers and refuses what has waited too long. Returns the loop's time by which to call it again. */
+uint64_t queue_run(struct loop *loop);
+
+/* While the queue is closed, requests are turned away with the reason. */
+bool queue_is_closed(const struct gateway *gateway);
+void queue_turn_away(struct request *request);
+void queue_turn_all_away(struct loop *loop);
+
+void queue_release_slot(struct request *request);
+
+/* Moves as much of the spooled body into the slot as is wanted there. */
+int relay_feed_body(struct request *request);
+void relay_take_news(struct request *request);
+void relay_lose_worker(struct request *request, bool is_overdue);
+
+/* How many fields the gateway puts in every final head. */
+#define REPLY_OWN_FIELDS 2
+
+enum reply_end {
+    REPLY_OPEN,
+    REPLY_WHOLE,
+    REPLY_BROKEN,
+};
+
+/* Fills in the first REPLY_OWN_FIELDS fields of a final head. */
+void reply_add_own_fields(const struct request *request, struct field *fields);
+
+/*
+ * Sends or spools the next bytes, after `head` if they are the first. Returns how many it has dealt with, and heeds
+ * `end` only if that is all. The others are to be offered again once the stream is writable.
+ */
+size_t reply_send(struct request *request, const struct http_response *head, struct span bytes, enum reply_end end);
+
+/* Goes on with the spool. */
+void reply_resume(struct request *request);
+
+/* Answers in plain text: `text`, or if that is NULL, the status and its reason. Cuts a response that has begun. */
+void reply_error(struct request *request, uint16_t status, const char *text);
+
+void report_begin(struct request *request, const struct http_request *head);
+
+/* The request has its answer, or will never get one. */
+void report_answer(struct request *request, uint16_t status);
+
+/* Acts once. */
+void report_end(struct request *request);

@@ -1,0 +1,112 @@
+#include "gateway/spool.h"
+
+#include "http/syntax.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Not O_TMPFILE, which some of the file systems that containers run on lack. */
+static int open_file(struct spool *spool)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof(path), "%s/yoke-spool-XXXXXX", spool->limits->directory) >= (int)sizeof(path))
+        return -ENAMETOOLONG;
+    spool->file = mkostemp(path, O_CLOEXEC);
+    if (spool->file < 0)
+        return -errno;
+    unlink(path);
+    spool->has_file = true;
+    return 0;
+}
+
+static void close_file(struct spool *spool)
+{
+    if (!spool->has_file)
+        return;
+    close(spool->file);
+    atomic_fetch_sub(&spool->limits->file_bytes, spool->file_end);
+    spool->has_file = false;
+    spool->file_start = spool->file_end = 0;
+}
+
+static int write_file(struct spool *spool, struct span bytes)
+{
+    int error = spool->has_file ? 0 : open_file(spool);
+    for (size_t done = 0; error == 0 && done < bytes.length;) {
+        ssize_t count = pwrite(spool->file, bytes.data + done, bytes.length - done, (off_t)(spool->file_end + done));
+        if (count < 0)
+            error = -errno;
+        done += (size_t)count;
+    }
+    return error;
+}
+
+int spool_append(struct spool *spool, struct spool_limits *limits, struct span bytes)
+{
+    spool->limits = limits;
+    if (bytes.length == 0)
+        return 0;
+    if (!spool->has_file && buffer_length(&spool->memory) + bytes.length <= limits->memory_bytes)
+        return buffer_append(&spool->memory, bytes);
+
+    bool fits = atomic_fetch_add(&limits->file_bytes, bytes.length) + bytes.length <= limits->max_file_bytes;
+    int error = fits ? write_file(spool, bytes) : -ENOBUFS;
+    if (error < 0)
+        atomic_fetch_sub(&limits->file_bytes, bytes.length);
+    else
+        spool->file_end += bytes.length;
+    if (spool->file_end == 0)
+        close_file(spool);
+    return error;
+}
+
+int spool_peek(const struct spool *spool, char *scratch, size_t room, struct span *bytes)
+{
+    if (buffer_length(&spool->memory) > 0 || !spool->has_file) {
+        *bytes = buffer_bytes(&spool->memory);
+        *bytes = span_before(*bytes, bytes->length < room ? bytes->length : room);
+        return 0;
+    }
+    uint64_t left = spool->file_end - spool->file_start;
+    ssize_t count = pread(spool->file, scratch, left < room ? left : room, (off_t)spool->file_start);
+    *bytes = (struct span){scratch, count > 0 ? (size_t)count : 0};
+    return count > 0 ? 0 : count < 0 ? -errno : -EIO;
+}
+
+void spool_consume(struct spool *spool, size_t length)
+{
+    if (buffer_length(&spool->memory) > 0) {
+        buffer_consume(&spool->memory, length);
+        return;
+    }
+    spool->file_start += length;
+    if (spool->file_start == spool->file_end)
+        close_file(spool);
+}
+
+int spool_read(struct spool *spool, char *out, size_t length)
+{
+    while (length > 0) {
+        struct span bytes;
+        int error = spool_peek(spool, out, length, &bytes);
+        if (error < 0 || bytes.length == 0)
+            return error < 0 ? error : -ENODATA;
+        if (bytes.data != out)
+            memcpy(out, bytes.data, bytes.length);
+        spool_consume(spool, bytes.length);
+        out += bytes.length;
+        length -= bytes.length;
+    }
+    return 0;
+}
+
+void spool_clear(struct spool *spool)
+{
+    if (spool->memory.data != NULL)
+        buffer_release(&spool->memory);
+    close_file(spool);
+}

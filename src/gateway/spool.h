@@ -1,0 +1,44 @@
+/* A queue of bytes that starts in memory and goes on in an unlinked file. All zeros is an empty spool. */
+#pragma once
+
+#include "http/buffer.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Shared by all spools of one kind, on any thread. */
+struct spool_limits {
+    const char *directory;
+    uint64_t memory_bytes;   /* for each */
+    uint64_t max_file_bytes; /* for all together */
+    _Atomic uint64_t file_bytes;
+};
+
+struct spool {
+    struct buffer memory; /* older than anything in the file */
+    struct spool_limits *limits;
+    bool has_file;
+    int file;
+    uint64_t file_start;
+    uint64_t file_end;
+};
+
+/* Takes all or nothing. Returns 0, -ENOBUFS at the limit, or the system's error. */
+int spool_append(struct spool *spool, struct spool_limits *limits, struct span bytes);
+
+/* The oldest bytes, at most `room` of them. They stay where they are in memory, or are read into `scratch`. */
+int spool_peek(const struct spool *spool, char *scratch, size_t room, struct span *bytes);
+
+/* No more than was peeked. */
+void spool_consume(struct spool *spool, size_t length);
+
+/* Moves exactly `length` bytes out. */
+int spool_read(struct spool *spool, char *out, size_t length);
+
+void spool_clear(struct spool *spool);
+
+static inline uint64_t spool_length(const struct spool *spool)
+{
+    return buffer_length(&spool->memory) + spool->file_end - spool->file_start;
+}

@@ -1,0 +1,184 @@
+/* Frames and sends responses on an HTTP/1 connection. */
+#include "http/http1.h"
+
+#include <errno.h>
+
+/* The connection keeps what the socket leaves of a piece, so this bounds its memory. */
+#define PIECE_BYTES ((size_t)64 * 1024)
+
+static char *put(char *out, struct span text)
+{
+    return mempcpy(out, text.data, text.length);
+}
+
+/* Returns NULL if the head is too large. */
+static char *put_status_and_fields(char *out, const struct http_response *head)
+{
+    const char *limit = out + HTTP_MAX_RESPONSE_HEAD_BYTES;
+    struct span reason = head->reason.length > 0 ? head->reason : http_reason(head->status);
+    out = http_number_format(put(out, SPAN("HTTP/1.1 ")), head->status, 10);
+    out = put(put(put(out, SPAN(" ")), reason), SPAN("\r\n"));
+    for (size_t i = 0; i < head->field_count; i++) {
+        struct field field = head->fields[i];
+        if ((ptrdiff_t)(field.name.length + field.value.length) > limit - out)
+            return NULL;
+        out = put(put(put(put(out, field.name), SPAN(": ")), field.value), SPAN("\r\n"));
+    }
+    return out;
+}
+
+static char *put_date(char *out, struct http_server *server)
+{
+    time_t now = time(NULL);
+    if (now != server->date_time)
+        http_date_format(server->date, now);
+    server->date_time = now;
+    return put(put(put(out, SPAN("Date: ")), (struct span){server->date, HTTP_DATE_LENGTH}), SPAN("\r\n"));
+}
+
+static void choose_framing(struct http_stream *stream, const struct http_response *head)
+{
+    const struct http_server *server = stream->server;
+    if (head->has_body && head->length == HTTP_LENGTH_UNKNOWN)
+        stream->framing = stream->protocol == WIRE_HTTP_1_0 ? HTTP1_BY_CLOSE : HTTP1_BY_CHUNKS;
+    if (head->closes || stream->state == HTTP1_BODY || stream->framing == HTTP1_BY_CLOSE ||
+        (server->is_draining && buffer_length(&stream->input) == 0))
+        stream->keeps_alive = false;
+    if (stream->state == HTTP1_BODY)
+        stream->expects_silence = false;
+    stream->state = HTTP1_ANSWERING;
+}
+
+static char *put_head(char *out, struct http_stream *stream, const struct http_response *head)
+{
+    choose_framing(stream, head);
+    out = put_status_and_fields(out, head);
+    if (out == NULL)
+        return NULL;
+    out = put_date(out, stream->server);
+    if (head->length != HTTP_LENGTH_UNKNOWN)
+        out = put(http_number_format(put(out, SPAN("Content-Length: ")), head->length, 10), SPAN("\r\n"));
+    else if (stream->framing == HTTP1_BY_CHUNKS)
+        out = put(out, SPAN("Transfer-Encoding: chunked\r\n"));
+    if (!stream->keeps_alive)
+        out = put(out, SPAN("Connection: close\r\n"));
+    else if (stream->protocol == WIRE_HTTP_1_0)
+        out = put(out, SPAN("Connection: keep-alive\r\n"));
+    return put(out, SPAN("\r\n"));
+}
+
+/* Takes all of the parts: what the socket leaves is kept. */
+static int write_parts(struct http_stream *stream, const struct span *parts, size_t count)
+{
+    ssize_t written = buffer_length(&stream->output) == 0 ? http_socket_write(&stream->socket, parts, count) : 0;
+    if (written < 0)
+        return (int)written;
+    size_t skipped = (size_t)written;
+    for (size_t i = 0; i < count; i++) {
+        if (skipped < parts[i].length && buffer_append(&stream->output, span_after(parts[i], skipped)) < 0)
+            return -ENOMEM;
+        skipped -= skipped < parts[i].length ? skipped : parts[i].length;
+    }
+    return 0;
+}
+
+/* Sends the server's scratch output up to `out`, then the piece with its framing. */
+static int write_piece(struct http_stream *stream, char *out, struct span piece, bool is_last)
+{
+    const char *start = stream->server->output;
+    struct span suffix = SPAN("");
+    if (stream->framing == HTTP1_BY_CHUNKS && piece.length > 0) {
+        out = put(http_number_format(out, piece.length, 16), SPAN("\r\n"));
+        suffix = is_last ? SPAN("\r\n0\r\n\r\n") : SPAN("\r\n");
+    } else if (stream->framing == HTTP1_BY_CHUNKS && is_last) {
+        suffix = SPAN("0\r\n\r\n");
+    }
+    if (piece.length > HTTP_COPIED_BODY_BYTES)
+        return write_parts(stream, (struct span[]){{start, (size_t)(out - start)}, piece, suffix}, 3);
+    out = put(put(out, piece), suffix);
+    return out > start ? write_parts(stream, &(struct span){start, (size_t)(out - start)}, 1) : 0;
+}
+
+static int fail(struct http_stream *stream, int error)
+{
+    http1_close(stream);
+    return error;
+}
+
+static void end_stream(struct http_stream *stream)
+{
+    stream->owner = NULL;
+    stream->owes_writable = false;
+    stream->state = HTTP1_FLUSHING;
+}
+
+int http_stream_inform(struct http_stream *stream, const struct http_response *response)
+{
+    /* Hints to a client that is not reading would only pile up. */
+    if (stream->protocol == WIRE_HTTP_1_0 || buffer_length(&stream->output) > 0)
+        return 0;
+    char *out = put_status_and_fields(stream->server->output, response);
+    int error = out != NULL ? write_piece(stream, out, SPAN("\r\n"), false) : -EMSGSIZE;
+    if (error < 0)
+        return fail(stream, error);
+    http1_settle(stream, false);
+    return 0;
+}
+
+ssize_t http_stream_send(struct http_stream *stream, const struct http_response *head, struct span bytes, bool is_last)
+{
+    char *start = stream->server->output;
+    char *out = head != NULL ? put_head(start, stream, head) : start;
+    if (out == NULL)
+        return fail(stream, -EMSGSIZE);
+
+    struct span rest = bytes;
+    do {
+        if (out == start && rest.length > 0 && buffer_length(&stream->output) > 0)
+            break;
+        struct span piece = span_before(rest, rest.length < PIECE_BYTES ? rest.length : PIECE_BYTES);
+        rest = span_after(rest, piece.length);
+        int error = write_piece(stream, out, piece, is_last && rest.length == 0);
+        if (error < 0)
+            return fail(stream, error);
+        out = start;
+    } while (rest.length > 0);
+
+    if (rest.length > 0)
+        stream->owes_writable = true;
+    else if (is_last)
+        end_stream(stream);
+    http1_settle(stream, false);
+    return (ssize_t)(bytes.length - rest.length);
+}
+
+void http_stream_yield(struct http_stream *stream)
+{
+    stream->owes_writable = true;
+    http1_settle(stream, false);
+}
+
+void http_stream_cut(struct http_stream *stream)
+{
+    stream->is_cut = true;
+    stream->keeps_alive = false;
+    end_stream(stream);
+    http1_settle(stream, false);
+}
+
+void http1_flush(struct http_stream *stream)
+{
+    struct span unsent = buffer_bytes(&stream->output);
+    ssize_t written = unsent.length > 0 ? http_socket_write(&stream->socket, &unsent, 1) : 0;
+    if (written < 0) {
+        http1_lose(stream);
+        return;
+    }
+    buffer_consume(&stream->output, (size_t)written);
+    bool is_flushed = (size_t)written == unsent.length;
+    if (is_flushed && stream->owes_writable) {
+        stream->owes_writable = false;
+        stream->server->events->writable(stream->owner);
+    }
+    http1_settle(stream, is_flushed || written > 0);
+}

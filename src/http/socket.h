@@ -1,0 +1,44 @@
+/* A client's socket. Every byte to or from a client passes through here. Nothing blocks. */
+#pragma once
+
+#include "base/span.h"
+
+#include <netinet/in.h>
+#include <uv.h>
+
+#define HTTP_SOCKET_MAX_PARTS 3
+
+struct http_address {
+    char text[INET6_ADDRSTRLEN]; /* "unix:" on a Unix socket */
+    uint8_t length;
+    uint16_t port;
+};
+
+struct http_endpoints {
+    struct http_address remote;
+    struct http_address local;
+};
+
+struct http_socket {
+    uv_poll_t poll;
+    int descriptor;
+    int watched;
+    struct http_endpoints endpoints;
+};
+
+/* Takes `descriptor` only if it succeeds. */
+int http_socket_open(struct http_socket *socket, uv_loop_t *loop, int descriptor);
+
+/* Sets the libuv poll events to report. Costs nothing unless they change. */
+void http_socket_watch(struct http_socket *socket, int events, uv_poll_cb callback);
+
+/* Returns the bytes read, 0 at the end of the stream, -EAGAIN, or another error. */
+ssize_t http_socket_read(struct http_socket *socket, char *out, size_t room);
+
+/* Returns the bytes written, which may be 0, or an error. */
+ssize_t http_socket_write(struct http_socket *socket, const struct span *parts, size_t count);
+
+void http_socket_end_output(struct http_socket *socket);
+
+/* A reset drops what is unsent, and shows the client that the stream did not end as it should. */
+void http_socket_close(struct http_socket *socket, bool resets, uv_close_cb closed);
