@@ -1,0 +1,149 @@
+#include "cli/serve.h"
+
+#include "base/log_writer.h"
+#include "cli/admin_socket.h"
+#include "cli/engine_file.h"
+#include "cli/privileges.h"
+#include "cli/server.h"
+#include "config/check.h"
+#include "config/cpus.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* Its socket, and a file each for a large body and a large response. */
+#define DESCRIPTORS_PER_CONNECTION 3
+#define SPARE_DESCRIPTORS 1024
+/* As nginx does: the folder decides who may connect. */
+#define OPEN_SOCKET_MODE 0666
+
+static void log_to_stdout(struct span line)
+{
+    log_writer_push(STDOUT_FILENO, line);
+}
+
+/* No higher than needed, because PHP's children inherit it and some programs close every possible descriptor. */
+static void raise_descriptor_limit(const struct config *config)
+{
+    rlim_t wanted =
+        config->max_connections * DESCRIPTORS_PER_CONNECTION + supervisor_seats_needed(config) + SPARE_DESCRIPTORS;
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(wanted, limit.rlim_max));
+    setrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_cur <= config->max_connections)
+        log_info("The hard limit on open files (ulimit -Hn) allows fewer connections than MAX_CONNECTIONS",
+                 LOG_NUMBER("open_files", limit.rlim_cur), LOG_NUMBER("max_connections", config->max_connections));
+}
+
+static int listen_on(struct listener *listener, const char *name, const char *text, const char *default_host,
+                     struct notes *faults)
+{
+    struct address address;
+    int error = address_parse(&address, text, default_host);
+    if (error)
+        notes_add(faults, "%s is \"%s\", whose host is unknown: give an IP address", name, text);
+    return error ? error : listener_open_setting(listener, name, &address, OPEN_SOCKET_MODE, faults);
+}
+
+static int open_listeners(struct server *server, struct config_report *report)
+{
+    const struct config *config = server->config;
+    int error = listen_on(&server->public_listener, "LISTEN_ADDR (--listen)", config->listen_addr, ADDRESS_PUBLIC_HOST,
+                          &report->faults);
+    if (!error && config->internal_addr)
+        error = listen_on(&server->internal_listener, "INTERNAL_ADDR", config->internal_addr, ADDRESS_INTERNAL_HOST,
+                          &report->faults);
+    if (!error)
+        error = admin_socket_open(&server->admin_listener, config, &server->public_listener.address, report);
+    return error;
+}
+
+/* Paths are checked as the user that PHP will be. Returns the engine. */
+static int settle_in(const struct config *config, struct config_report *report)
+{
+    int engine = engine_file_open(config->engine, &report->faults);
+    if (privileges_drop(config->user, &report->faults) == 0)
+        config_check_paths(config, report);
+    return engine;
+}
+
+static int refuse(const char *message, const struct notes *faults)
+{
+    char *error = notes_join(faults, ". ");
+    log_error(message, LOG_TEXT("error", error));
+    free(error);
+    return EXIT_FAILURE;
+}
+
+static void log_beginning(const struct server *server, const struct notes *advice)
+{
+    for (size_t i = 0; i < advice->count; i++)
+        log_warn(advice->items[i]);
+    struct cpus cpus = cpus_count();
+    log_info("CPU count for default sizing", LOG_NUMBER("cpus", cpus.usable), LOG_TEXT("cpu_source", cpus.source),
+             LOG_NUMBER("host_cpus", cpus.host), LOG_NUMBER("php_workers", server->config->workers_min),
+             LOG_NUMBER("tokio_workers", server->config->gateway_threads));
+    if (server->admin_listener.socket >= 0)
+        log_info("Control socket ready", LOG_TEXT("path", server->admin_listener.address.local.sun_path));
+}
+
+static int prepare_and_run(struct server *server, struct config_report *report)
+{
+    config_check_serving(server->config, report);
+    if (report->faults.count > 0)
+        return refuse("config error", &report->faults);
+    raise_descriptor_limit(server->config);
+    if (open_listeners(server, report) < 0)
+        return refuse("Start-up failed", &report->faults);
+    server->engine = settle_in(server->config, report);
+    if (report->faults.count > 0)
+        return refuse("config error", &report->faults);
+    log_beginning(server, &report->advice);
+    return server_run(server);
+}
+
+int serve(const struct config *config, struct config_report *report)
+{
+    /* The server takes these once it can act on them. */
+    sigset_t postponed;
+    sigemptyset(&postponed);
+    sigaddset(&postponed, SIGTERM);
+    sigaddset(&postponed, SIGINT);
+    sigaddset(&postponed, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &postponed, NULL);
+    signal(SIGPIPE, SIG_IGN);
+
+    int error = log_writer_start();
+    if (error) {
+        log_error("Cannot start a thread for the log", LOG_TEXT("error", strerror(-error)));
+        return EXIT_FAILURE;
+    }
+    log_configure(config->log_level, config->log_format, log_to_stdout);
+
+    static struct server server = {.internal_listener.socket = -1, .admin_listener.socket = -1};
+    server.config = config;
+    int exit_code = prepare_and_run(&server, report);
+    listener_unlink(&server.public_listener);
+    listener_unlink(&server.internal_listener);
+    listener_unlink(&server.admin_listener);
+    log_writer_stop();
+    return exit_code;
+}
+
+int serve_check(const struct config *config, struct config_report *report)
+{
+    config_check_serving(config, report);
+    int engine = settle_in(config, report);
+    if (engine >= 0)
+        close(engine);
+
+    puts(report->faults.count > 0 ? "config: INVALID" : "config: OK");
+    for (size_t i = 0; i < report->faults.count; i++)
+        printf("  - %s\n", report->faults.items[i]);
+    for (size_t i = 0; i < report->advice.count; i++)
+        printf("  ! %s\n", report->advice.items[i]);
+    return report->faults.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
