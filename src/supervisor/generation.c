@@ -318,7 +318,7 @@ static void tick_starting(struct generation *generation)
 {
     struct supervisor *supervisor = generation->supervisor;
     uint64_t seconds = supervisor->config->worker_boot_timeout_seconds;
-    if (seconds == 0 || !supervisor_is_due(supervisor, generation->started_ns + seconds * NS_PER_SECOND))
+    if (!supervisor_is_due(supervisor, generation->started_ns + seconds * NS_PER_SECOND))
         return;
     char error[SUPERVISOR_ERROR_MAX];
     snprintf(error, sizeof(error),

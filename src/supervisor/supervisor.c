@@ -168,6 +168,11 @@ int supervisor_start(struct supervisor **started, uv_loop_t *loop, const struct 
         supervisor_destroy(supervisor);
         return error;
     }
+    /* Whoever started us may have left it blocked. */
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    pthread_sigmask(SIG_UNBLOCK, &child_signal, NULL);
     supervisor_note_event(supervisor);
     *started = supervisor;
     return 0;

@@ -82,7 +82,7 @@ static bool check_request_age(struct worker *worker)
     struct supervisor *supervisor = worker->supervisor;
     uint64_t since = counter_get(&worker_vitals(worker)->oldest.since_ns);
     uint64_t stuck_ns = since + supervisor->config->worker_stuck_seconds * NS_PER_SECOND;
-    if (since == 0 || stuck_ns == since || !supervisor_is_due(supervisor, stuck_ns - SAMPLE_NS))
+    if (since == 0 || !supervisor_is_due(supervisor, stuck_ns - SAMPLE_NS))
         return false;
     if (worker->sample.taken_ns == 0)
         take_sample(worker);
@@ -136,7 +136,7 @@ static void check_boot(struct worker *worker)
     if (supervisor->stopping_ns != 0 &&
         supervisor_is_due(supervisor, supervisor->stopping_ns + STOP_BOOT_PATIENCE_NS)) {
         worker_kill(worker);
-    } else if (seconds > 0 && supervisor_is_due(supervisor, worker->spawned_ns + seconds * NS_PER_SECOND)) {
+    } else if (supervisor_is_due(supervisor, worker->spawned_ns + seconds * NS_PER_SECOND)) {
         char error[SUPERVISOR_ERROR_MAX];
         snprintf(error, sizeof(error),
                  "%s did not reach oxphp_worker() within %" PRIu64 " s. Find what its bootstrap waits for, or raise "
@@ -152,7 +152,7 @@ static void check_exit(struct worker *worker)
 {
     struct supervisor *supervisor = worker->supervisor;
     uint64_t seconds = supervisor->config->worker_boot_timeout_seconds;
-    if (seconds == 0 || counter_get(&worker_vitals(worker)->deadline_ns) != 0 ||
+    if (counter_get(&worker_vitals(worker)->deadline_ns) != 0 ||
         !supervisor_is_due(supervisor, worker->left_ns + seconds * NS_PER_SECOND))
         return;
     worker_log(worker, LOG_LEVEL_WARN, "Worker did not exit after its loop ended; killing it",
