@@ -341,5 +341,7 @@ void generations_tick(struct supervisor *supervisor)
         struct generation *generation = CONTAINER_OF(link, struct generation, link);
         if (generation->phase == GENERATION_ENDING)
             tick_ending(generation);
+        else if (generation->has_stream_ended)
+            kill(generation->pid, SIGKILL); /* It is exiting, or else it can no longer be told anything. */
     }
 }

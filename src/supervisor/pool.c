@@ -248,7 +248,8 @@ void pool_tick(struct supervisor *supervisor)
     supervisor_wake_workers(supervisor);
     if (supervisor->booting != NULL && supervisor->booting->phase == GENERATION_BOOTING)
         refill(supervisor->booting);
-    if (supervisor->serving != NULL) {
+    /* Threads that hang must not pile up in a spoiled generation while its successor fails to boot. */
+    if (supervisor->serving != NULL && !supervisor->serving->is_spoiled) {
         refill(supervisor->serving);
         shrink(supervisor->serving);
         if (may_grow(supervisor->serving))

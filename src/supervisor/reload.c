@@ -100,6 +100,7 @@ void reload_for_opcache(struct generation *generation)
 void reload_after_crash(struct generation *generation)
 {
     struct supervisor *supervisor = generation->supervisor;
+    supervisor->reloads.failures = (struct backoff){0};
     if (supervisor->now_ns - generation->serving_ns >= EARLY_CRASH_NS ||
         supervisor_requests_handled(supervisor) != generation->handled_before)
         supervisor->reloads.crashes = (struct backoff){0};
@@ -169,6 +170,11 @@ static void reload_for_opcache_when_due(struct supervisor *supervisor)
     begin_boot(supervisor, false);
 }
 
+static bool has_sound_generation(const struct supervisor *supervisor)
+{
+    return supervisor->serving != NULL && !supervisor->serving->is_spoiled;
+}
+
 /* A generation that takes the place of a dead one is still wanted by the requests that are queued. */
 static void stop_reloading(struct supervisor *supervisor)
 {
@@ -176,17 +182,17 @@ static void stop_reloading(struct supervisor *supervisor)
     reloads->due_ns = CLOCK_NEVER;
     tell_waiters(&reloads->attached, "The server is shutting down");
     tell_waiters(&reloads->waiting, "The server is shutting down");
-    if (supervisor->booting != NULL &&
-        (supervisor->serving != NULL || supervisor->stats.generation == 0 || supervisor->phase == SUPERVISOR_STOPPING))
+    if (supervisor->booting != NULL && (has_sound_generation(supervisor) || supervisor->stats.generation == 0 ||
+                                        supervisor->phase == SUPERVISOR_STOPPING))
         generation_kill(supervisor->booting);
 }
 
 static bool needs_generation(const struct supervisor *supervisor)
 {
-    if (supervisor->phase == SUPERVISOR_RUNNING)
-        return supervisor->serving == NULL || supervisor->serving->is_spoiled;
-    return supervisor->phase == SUPERVISOR_DRAINING && supervisor->serving == NULL &&
-           channel_front_depth(supervisor->front) > 0;
+    if (has_sound_generation(supervisor) || supervisor->phase == SUPERVISOR_STOPPING)
+        return false;
+    return supervisor->phase == SUPERVISOR_RUNNING ||
+           (supervisor->stats.generation != 0 && channel_front_depth(supervisor->front) > 0);
 }
 
 void reload_tick(struct supervisor *supervisor)

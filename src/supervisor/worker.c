@@ -71,34 +71,30 @@ static void begin_draining(struct worker *worker)
 {
     if (worker->draining_ns == 0)
         worker->draining_ns = worker->supervisor->now_ns;
+    give_up_id(worker);
 }
 
 void worker_dismiss(struct worker *worker)
 {
     begin_draining(worker);
-    give_up_id(worker);
     worker_order(worker, CHANNEL_ORDER_LEAVE);
 }
 
-/* It keeps its id, so that threads that hang do not pile up in an engine while its successor fails to boot. */
 void worker_write_off(struct worker *worker)
 {
     if (worker->killed_ns == 0)
         worker->killed_ns = worker->supervisor->now_ns;
-    begin_draining(worker);
-    worker_order(worker, CHANNEL_ORDER_LEAVE);
+    worker_dismiss(worker);
 }
 
 void worker_kill(struct worker *worker)
 {
     worker_write_off(worker);
     /* A worker that never said who it is has an engine that no longer answers. */
-    if (worker->generation->uses_threads || worker->pid == 0) {
+    if (worker->generation->uses_threads || worker->pid == 0)
         worker->generation->is_spoiled = true;
-    } else {
+    else
         kill(worker->pid, SIGKILL);
-        give_up_id(worker);
-    }
 }
 
 void worker_log(const struct worker *worker, enum log_level level, const char *message, struct log_field detail)
@@ -156,7 +152,6 @@ static bool leave_pool_unasked(struct worker *worker)
     if (worker->draining_ns != 0)
         return false;
     begin_draining(worker);
-    give_up_id(worker);
     pool_note_exit(worker);
     return true;
 }
