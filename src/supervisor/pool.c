@@ -96,8 +96,8 @@ void pool_note_exit(struct worker *worker)
     }
     backoff_fail(early_exits, now, EARLY_EXIT_FIRST_NS, BOOT_RETRY_LONGEST_NS);
     if (early_exits->failures == EARLY_EXITS_WORTH_A_WARNING)
-        log_warn("Workers keep ending before their first request, so they are replaced more slowly. Check "
-                 "WORKER_MAX_MEMORY_MIB, and whether the bootstrap calls scheduleExit()");
+        log_warn("Workers keep ending before their first request, so they are replaced more slowly. Look for a crash "
+                 "in a PHP extension, or a lack of memory");
 }
 
 static struct worker *find_free_seat(struct supervisor *supervisor)

@@ -100,7 +100,7 @@ static void assert_takes(struct channel_back *back, uint64_t number)
     struct channel_job job;
     assert_true(channel_back_take(back, false, &job));
     assert_int_equal(number_of(&job), number);
-    channel_job_end(&job, CHANNEL_COMPLETE, false);
+    channel_job_end(&job, CHANNEL_COMPLETE);
 }
 
 static bool has_rung(int bell)
@@ -221,6 +221,18 @@ static void test_one_request_wakes_one_worker_and_a_free_one_first(void **state)
     channel_front_wake(&front, 1);
     assert_true(has_rung(front.seat_bells[0]));
     assert_true(channel_back_take(&busy, true, &(struct channel_job){0}));
+}
+
+static void test_neither_side_sleeps_on_work_that_came_just_before(void **state)
+{
+    (void)state;
+    struct channel_back back = back_on(0);
+    struct channel_exchange exchange;
+    assert_int_equal(submit(&exchange, 0, 1), 0);
+    assert_false(channel_back_sleep(&back, false));
+    channel_back_wake(&back);
+    assert_takes(&back, 1);
+    assert_false(channel_loop_sleep(&front, 0, SLOTS, CHANNEL_ASLEEP));
 }
 
 static void test_nothing_is_left_to_a_dead_worker_once_its_seat_is_reset(void **state)
@@ -370,7 +382,7 @@ static void *run_taker(void *argument)
         if (channel_back_take(&back, false, &job)) {
             ledger->runs[job.slot_index / SLOTS][number_of(&job)]++;
             echo(&job, bell);
-            channel_job_end(&job, CHANNEL_COMPLETE, false);
+            channel_job_end(&job, CHANNEL_COMPLETE);
             continue;
         }
         channel_back_flush(&back);
@@ -590,6 +602,7 @@ int main(void)
         TEST(test_withdrawals_behind_a_waiting_request_never_overwrite_it),
         TEST(test_a_death_between_the_claim_and_the_head_blocks_nobody),
         TEST(test_one_request_wakes_one_worker_and_a_free_one_first),
+        TEST(test_neither_side_sleeps_on_work_that_came_just_before),
         TEST(test_nothing_is_left_to_a_dead_worker_once_its_seat_is_reset),
         TEST(test_nonsense_in_a_slot_never_leads_outside_it),
         TEST(test_nonsense_in_the_queue_is_repaired),
