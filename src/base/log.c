@@ -12,6 +12,7 @@
 /* Enough for a field's punctuation and a number. */
 #define FIELD_BYTES 32
 #define LONGEST_ESCAPE 6
+#define TEXT_END (LOG_LINE_MAX - CLOSING_BYTES - LONGEST_ESCAPE)
 /* How much of each later field is kept from a long text before it. */
 #define FIELD_SHARE_BYTES 2048
 
@@ -126,10 +127,9 @@ static void put_escaped(struct line *line, struct span text, bool is_quoted, siz
 /* Where a text must end so that the fields after it, such as the file and line of a huge error, still get in. */
 static size_t limit_before(const struct line *line, size_t length, const struct log_field *later, size_t count)
 {
-    size_t end = LOG_LINE_MAX - CLOSING_BYTES - LONGEST_ESCAPE;
-    size_t room = end - line->length;
+    size_t room = TEXT_END - line->length;
     if (length < room / 2 / LONGEST_ESCAPE)
-        return end;
+        return TEXT_END;
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         if (!later[i].key)
@@ -138,7 +138,7 @@ static size_t limit_before(const struct line *line, size_t length, const struct 
         kept += strlen(later[i].key) + FIELD_BYTES + CLOSING_BYTES;
         kept += worst < FIELD_SHARE_BYTES ? worst : FIELD_SHARE_BYTES;
     }
-    return end - (kept < room / 2 ? kept : room / 2);
+    return TEXT_END - (kept < room / 2 ? kept : room / 2);
 }
 
 static bool is_one_word(struct span text)
@@ -158,7 +158,7 @@ static void put_fields(struct line *line, bool is_json, const struct log_field *
         if (!field->key)
             continue;
         struct span key = span_of(field->key);
-        if (line->length + key.length + FIELD_BYTES + CLOSING_BYTES + LONGEST_ESCAPE > LOG_LINE_MAX)
+        if (line->length + key.length + FIELD_BYTES > TEXT_END)
             return;
         put(line, is_json ? SPAN(",\"") : SPAN(" "));
         put(line, key);
@@ -169,6 +169,20 @@ static void put_fields(struct line *line, bool is_json, const struct log_field *
             put_escaped(line, field->text, is_json || !is_one_word(field->text),
                         limit_before(line, field->text.length, field + 1, count - i - 1));
     }
+}
+
+/* A person reads "message: error" more easily than a quoted sentence full of escaped quotes. */
+static const struct log_field *lone_error(const struct log_field *fields, size_t count)
+{
+    const struct log_field *found = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (!fields[i].key)
+            continue;
+        if (found || fields[i].is_number || strcmp(fields[i].key, "error") != 0)
+            return NULL;
+        found = &fields[i];
+    }
+    return found;
 }
 
 void log_write(enum log_level level, const char *message, const struct log_field *fields, size_t count)
@@ -188,7 +202,13 @@ void log_write(enum log_level level, const char *message, const struct log_field
     put(&line, level_name);
     put(&line, is_json ? SPAN("\",\"fields\":{\"message\":") : level_name.length == 4 ? SPAN("  ") : SPAN(" "));
     put_escaped(&line, text, is_json, limit_before(&line, text.length, fields, count));
-    put_fields(&line, is_json, fields, count);
+    const struct log_field *error = is_json ? NULL : lone_error(fields, count);
+    if (error) {
+        put(&line, SPAN(": "));
+        put_escaped(&line, error->text, false, TEXT_END);
+    } else {
+        put_fields(&line, is_json, fields, count);
+    }
     put(&line, is_json ? SPAN("}}\n") : SPAN("\n"));
 
     log_output((struct span){line.data, line.length});

@@ -136,7 +136,9 @@ int main(int argc, char **argv)
     command *run = take_command(arguments);
     if (!run)
         notes_add(&report.faults, "\"%s\" is not a command. To serve a script, run \"yoke serve SCRIPT\"", *arguments);
-    if (run && config_load(&config, arguments, &report) == 0) {
+    else if ((run == show_status || run == reload) && *arguments && **arguments != '-')
+        notes_add(&report.faults, "\"%s\" is not an option", *arguments);
+    if (run && report.faults.count == 0 && config_load(&config, arguments, &report) == 0) {
         exit_code = run(&config, &report);
     } else {
         print_faults(&report.faults);

@@ -24,9 +24,8 @@ static int look_up(struct address *address, const char *host, const char *port, 
     if (getaddrinfo(host, port, &hints, &found) != 0)
         return -EINVAL;
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    chosen = chosen ? chosen : found;
     *address = (struct address){.length = chosen->ai_addrlen};
     memcpy(&address->v6, chosen->ai_addr, chosen->ai_addrlen);
     freeaddrinfo(found);

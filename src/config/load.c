@@ -22,7 +22,7 @@ struct choice {
 struct loader {
     struct config *config;
     struct config_report *report;
-    struct choice *choices; /* by row */
+    struct choice choices[SETTINGS_MAX_ROWS];
     const char *script;
 };
 
@@ -32,7 +32,7 @@ static void choose(struct choice *choice, const char *name, const char *text)
     *choice = (struct choice){name, value_trim(text)};
 }
 
-static struct choice *choice_for_field(const struct loader *loader, size_t offset)
+static struct choice *choice_for_field(struct loader *loader, size_t offset)
 {
     size_t row = 0;
     while (settings[row].offset != offset)
@@ -218,14 +218,13 @@ int config_load(struct config *config, char *const *arguments, struct config_rep
     for (size_t row = 0; row < settings_count; row++)
         value_reset(&settings[row], config);
 
-    struct loader loader = {config, report, memory_require(calloc(settings_count, sizeof(struct choice))), NULL};
+    struct loader loader = {.config = config, .report = report};
     read_environment(&loader);
     int error = read_arguments(&loader, arguments);
     if (!error)
         settle(&loader);
     for (size_t row = 0; row < settings_count; row++)
         free(loader.choices[row].text);
-    free(loader.choices);
     return error;
 }
 

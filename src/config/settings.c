@@ -166,3 +166,4 @@ const struct setting settings[] = {
 /* clang-format on */
 
 const size_t settings_count = ARRAY_LENGTH(settings);
+_Static_assert(ARRAY_LENGTH(settings) <= SETTINGS_MAX_ROWS, "raise SETTINGS_MAX_ROWS");

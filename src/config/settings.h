@@ -3,6 +3,7 @@
 
 #include "config/config.h"
 
+#define SETTINGS_MAX_ROWS 128
 #define SETTINGS_MAX_WORKERS 1024
 #define SETTINGS_MAX_GATEWAY_THREADS 64
 /* What `log_format` holds for "auto", until loading settles it. */

@@ -57,6 +57,14 @@ static void writes_text_that_cannot_drive_a_terminal(void **state)
                         " INFO  a\\r\\n\\u001b[2J\\u007f\\u009b word=/x forged=\"1 b=\\\"2\\\"\" none=\"\"\n");
 }
 
+static void a_lone_error_reads_as_a_sentence(void **state)
+{
+    (void)state;
+    log_configure(LOG_LEVEL_INFO, LOG_FORMAT_TEXT, keep_line);
+    log_error("Failed", LOG_TEXT("error", "no \"a\"\n"));
+    assert_string_equal(after_timestamp(), " ERROR Failed: no \"a\"\\n\n");
+}
+
 static void obeys_the_threshold(void **state)
 {
     (void)state;
@@ -190,6 +198,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(writes_json),
         cmocka_unit_test(writes_text_that_cannot_drive_a_terminal),
+        cmocka_unit_test(a_lone_error_reads_as_a_sentence),
         cmocka_unit_test(obeys_the_threshold),
         cmocka_unit_test(replaces_bad_utf8),
         cmocka_unit_test(stays_valid_whatever_the_bytes_and_lengths),
