@@ -99,9 +99,7 @@ static void print_manual_row(FILE *out, const struct setting *setting)
     fprintf(out, " | %s", setting->help);
 
     char *allowed = value_allowed(setting);
-    if (setting->placeholder)
-        fprintf(out, " Takes %s.", setting->placeholder);
-    else if (setting->kind != SETTING_SWITCH && setting->kind != SETTING_PATH)
+    if (setting->kind != SETTING_SWITCH && setting->kind != SETTING_PATH && setting->kind != SETTING_TEXT)
         fprintf(out, " Takes %s.", allowed);
     free(allowed);
     fputs(" |\n", out);

@@ -59,7 +59,8 @@ const struct setting settings[] = {
      .help = "Set one ini value, as with `php -d`. Can be repeated."},
     {.variable = "YOKE_USER", .flag = "--user", .placeholder = "USER[:GROUP]",
      TEXT(user), .default_note = "`www-data`, if started as root",
-     .help = "Whom to run as once the ports are bound, by name or number. Only root can choose; `root` stays root."},
+     .help = "Whom to run as once the ports are bound: `USER` or `USER:GROUP`, by name or number. Only root "
+             "can choose; `root` stays root."},
     {.variable = "TMPDIR", .flag = "--tmpdir", .placeholder = "DIR",
      PATH(temporary_directory), .preset = "/tmp",
      .help = "Where large request bodies and responses wait, in unlinked files."},
