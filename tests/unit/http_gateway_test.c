@@ -171,7 +171,7 @@ static void a_dead_worker_costs_only_its_unfinished_requests(void **state)
     assert_false(receive(clients[4]));
     struct channel_job queued = take();
     write_response(&queued);
-    channel_job_end(&queued, CHANNEL_COMPLETE, true);
+    channel_job_end(&queued, CHANNEL_COMPLETE);
     assert_answer(clients[5], "200", "hello");
 }
 
@@ -183,7 +183,7 @@ static void a_response_cut_short_has_no_end(void **state)
     struct channel_job job = take();
     write_head(&job, SPAN(""), (struct field){SPAN("Content-Length"), SPAN("5")});
     write_body(&job, SPAN("hello"));
-    channel_job_end(&job, CHANNEL_CUT_SHORT, true);
+    channel_job_end(&job, CHANNEL_CUT_SHORT);
     assert_answer(client, "200", "5\r\nhello\r\n");
 }
 
@@ -196,7 +196,7 @@ static void a_worker_cannot_split_a_response(void **state)
         int client = send_request(REQUEST);
         struct channel_job job = take();
         write_head(&job, SPAN("Fine\r\nEvil: 1"), fields[i]);
-        channel_job_end(&job, CHANNEL_COMPLETE, true);
+        channel_job_end(&job, CHANNEL_COMPLETE);
         assert_answer(client, "200 OK\r\n", "");
         assert_null(strstr(response, "Evil"));
     }
@@ -232,7 +232,7 @@ static void spoiled_output_still_gets_a_wellformed_answer(void **state)
         struct channel_job job = take();
         write_response(&job);
         job.area[job.output_offset + rand_r(&seed) % job.filled] = (char)rand_r(&seed);
-        channel_job_end(&job, CHANNEL_COMPLETE, true);
+        channel_job_end(&job, CHANNEL_COMPLETE);
         assert_true(receive(client));
         assert_memory_equal(response, "HTTP/1.1 ", strlen("HTTP/1.1 "));
         assert_non_null(strstr(response, "\r\nContent-Length: "));
@@ -262,7 +262,7 @@ static void slots_run_out_politely_and_give_their_pages_back(void **state)
     blkcnt_t peak = resident_blocks();
     for (int i = 1; i < SLOTS; i++) {
         write_response(&jobs[i]);
-        channel_job_end(&jobs[i], CHANNEL_COMPLETE, true);
+        channel_job_end(&jobs[i], CHANNEL_COMPLETE);
         assert_answer(clients[i], "200", "hello");
     }
     WAIT_UNTIL(resident_blocks() <= peak - (SLOTS - 1) * (sysconf(_SC_PAGESIZE) / 512));
@@ -301,7 +301,7 @@ static void a_boot_error_reaches_queued_and_later_requests(void **state)
     int later = send_request(REQUEST);
     struct channel_job job = take();
     write_response(&job);
-    channel_job_end(&job, CHANNEL_COMPLETE, true);
+    channel_job_end(&job, CHANNEL_COMPLETE);
     assert_answer(later, "200", "hello");
 }
 
