@@ -25,3 +25,15 @@ static inline uint64_t clock_unix_ns(void)
 {
     return clock_read_ns(CLOCK_REALTIME);
 }
+
+static inline struct timespec clock_to_timespec(uint64_t ns)
+{
+    return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_SECOND), .tv_nsec = (long)(ns % NS_PER_SECOND)};
+}
+
+/* `from_ns` plus that many units, or CLOCK_NEVER if that is past the clock's range. */
+static inline uint64_t clock_after(uint64_t from_ns, uint64_t count, uint64_t unit_ns)
+{
+    uint64_t ns;
+    return __builtin_mul_overflow(count, unit_ns, &ns) || __builtin_add_overflow(from_ns, ns, &ns) ? CLOCK_NEVER : ns;
+}

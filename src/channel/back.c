@@ -170,9 +170,9 @@ bool channel_job_client_gone(const struct channel_job *job)
     return atomic_load_explicit(&job->slot->client_gone, memory_order_relaxed);
 }
 
-void channel_job_end(struct channel_job *job, enum channel_ending ending, bool is_urgent)
+void channel_job_end(struct channel_job *job, enum channel_ending ending)
 {
     atomic_store_explicit(&job->slot->written, job->filled << CHANNEL_ENDING_BITS | ending, memory_order_release);
-    post_news(job, is_urgent);
+    post_news(job, false);
     job->slot = NULL;
 }

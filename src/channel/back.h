@@ -61,5 +61,5 @@ bool channel_job_is_drained(struct channel_job *job);
 
 bool channel_job_client_gone(const struct channel_job *job);
 
-/* Publishes the rest and gives up the slot. Unless `is_urgent`, a napping loop is rung only by the next flush. */
-void channel_job_end(struct channel_job *job, enum channel_ending ending, bool is_urgent);
+/* Publishes the rest and gives up the slot. A napping loop is rung only by the next flush. */
+void channel_job_end(struct channel_job *job, enum channel_ending ending);

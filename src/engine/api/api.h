@@ -1,0 +1,12 @@
+/* The functions and classes that PHP code calls. php/stubs declares the same for tools, and a test compares them. */
+#pragma once
+
+#include "engine/engine.h"
+
+extern zend_module_entry api_module;
+
+extern const zend_function_entry api_worker_functions[];
+extern const zend_function_entry api_request_functions[];
+extern const zend_function_entry api_response_functions[];
+
+void api_register_worker_classes(void);

@@ -1,0 +1,24 @@
+#include "engine/engine.h"
+
+#include <stdarg.h>
+#include <unistd.h>
+
+ZEND_TSRMLS_CACHE_DEFINE()
+
+struct engine engine;
+
+void engine_tell(struct control_message message, struct span text)
+{
+    control_send(CONTROL_SOCKET_FD, &message, text, -1);
+}
+
+void engine_refuse_to_start(const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    engine_tell((struct control_message){.kind = CONTROL_START_FAILED}, span_of(text));
+    _exit(EXIT_FAILURE);
+}

@@ -1,0 +1,174 @@
+/*
+ * libc's waits, as PHP and its libraries call them. In a request they end at its deadline or on the supervisor's order:
+ * the request is made to unwind, and the call fails with ECANCELED. Anywhere else they are libc's. Each is built on a
+ * sibling that is not replaced.
+ */
+#include "engine/deadline.h"
+#include "engine/scheduler.h"
+
+#include <sys/file.h>
+#include <sys/poll.h>
+#include <sys/select.h>
+#include <sys/syscall.h>
+
+#define FIRST_LOCK_RETRY_NS (50 * NS_PER_US)
+#define LONGEST_LOCK_RETRY_NS (4 * NS_PER_MS)
+
+struct wait {
+    /* Waits at most that long, for ever if NULL. Returns as poll() does. */
+    int (*attempt)(const struct wait *wait, const struct timespec *timeout);
+    struct pollfd *sources;
+    size_t count;
+    fd_set *sets[3];
+};
+
+static bool is_in_timed_code(void)
+{
+    return current_request != NULL || worker.stage == WORKER_AFTER_LOOP;
+}
+
+static int cancel(void)
+{
+    errno = ECANCELED;
+    return -1;
+}
+
+static int wait_until(const struct wait *wait, uint64_t until_ns)
+{
+    for (uint64_t now_ns = clock_now_ns();; now_ns = clock_now_ns()) {
+        uint64_t wake_ns = until_ns;
+        if (is_in_timed_code()) {
+            if (deadline_enforce(now_ns, false))
+                return cancel();
+            wake_ns = MIN(wake_ns, deadline_current());
+            channel_back_flush(&worker.back);
+        }
+        struct timespec timeout = clock_to_timespec(wake_ns > now_ns ? wake_ns - now_ns : 0);
+        deadline_take_interrupt();
+        int result = wait->attempt(wait, wake_ns != CLOCK_NEVER ? &timeout : NULL);
+        bool is_ours = result == 0 ? wake_ns < until_ns : result < 0 && errno == EINTR && deadline_take_interrupt();
+        if (!is_ours)
+            return result;
+    }
+}
+
+static int attempt_poll(const struct wait *wait, const struct timespec *timeout)
+{
+    return ppoll(wait->sources, wait->count, timeout, NULL);
+}
+
+LIBC_OVERRIDE int poll(struct pollfd *sources, nfds_t count, int timeout_ms)
+{
+    if (timeout_ms == 0)
+        return ppoll(sources, count, &(struct timespec){0}, NULL);
+    struct wait wait = {.attempt = attempt_poll, .sources = sources, .count = count};
+    int result = wait_until(&wait, timeout_ms < 0 ? CLOCK_NEVER : clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS);
+    /* One descriptor is a stream's or a driver's own wait. Libraries that wait on several close their own. */
+    if (result < 0 && errno == ECANCELED && count == 1) {
+        deadline_cut_socket(sources[0].fd);
+        return cancel();
+    }
+    return result;
+}
+
+/* What a fortified caller's poll() compiles to. */
+int __poll_chk(struct pollfd *sources, nfds_t count, int timeout_ms, size_t size); // NOLINT
+
+LIBC_OVERRIDE int __poll_chk(struct pollfd *sources, nfds_t count, int timeout_ms, size_t size) // NOLINT
+{
+    if (size / sizeof(struct pollfd) < count)
+        abort();
+    return poll(sources, count, timeout_ms);
+}
+
+/* An attempt that times out empties the sets, and the wait may go on. They can be shorter than an fd_set. */
+static int attempt_select(const struct wait *wait, const struct timespec *timeout)
+{
+    fd_set before[3];
+    size_t size = MIN((wait->count + NFDBITS - 1) / NFDBITS * sizeof(fd_mask), sizeof(fd_set));
+    for (size_t i = 0; i < 3; i++) {
+        if (wait->sets[i] != NULL)
+            memcpy(&before[i], wait->sets[i], size);
+    }
+    int result = pselect((int)wait->count, wait->sets[0], wait->sets[1], wait->sets[2], timeout, NULL);
+    bool has_hit_deadline = result == 0 && is_in_timed_code() && clock_now_ns() >= deadline_current();
+    for (size_t i = 0; has_hit_deadline && i < 3; i++) {
+        if (wait->sets[i] != NULL)
+            memcpy(wait->sets[i], &before[i], size);
+    }
+    return result;
+}
+
+static uint64_t time_after(time_t seconds, long ns)
+{
+    return clock_after(clock_now_ns() + (uint64_t)ns, (uint64_t)seconds, NS_PER_SECOND);
+}
+
+static struct timespec time_left(uint64_t until_ns)
+{
+    uint64_t now_ns = clock_now_ns();
+    return clock_to_timespec(until_ns > now_ns ? until_ns - now_ns : 0);
+}
+
+LIBC_OVERRIDE int select(int count, fd_set *restrict readable, fd_set *restrict writable, fd_set *restrict exceptional,
+                         struct timeval *restrict timeout)
+{
+    if (count < 0 || (timeout != NULL && (timeout->tv_sec < 0 || timeout->tv_usec < 0))) {
+        errno = EINVAL;
+        return -1;
+    }
+    struct wait wait = {.attempt = attempt_select, .count = (size_t)count, .sets = {readable, writable, exceptional}};
+    uint64_t until_ns = timeout != NULL ? time_after(timeout->tv_sec, timeout->tv_usec * 1000) : CLOCK_NEVER;
+    int result = wait_until(&wait, until_ns);
+    if (timeout != NULL) {
+        struct timespec left = time_left(until_ns);
+        *timeout = (struct timeval){left.tv_sec, left.tv_nsec / 1000};
+    }
+    return result;
+}
+
+static int sleep_until(uint64_t until_ns)
+{
+    /* A save handler that sleeps is waiting for a lock, which a parked request of this worker may be the key to. */
+    if (current_request != NULL && current_request->lock_wait_depth > 0)
+        return scheduler_sleep(until_ns, WAIT_EXCLUSIVE) == WAIT_CANCELLED ? cancel() : 0;
+    return wait_until(&(struct wait){.attempt = attempt_poll}, until_ns);
+}
+
+LIBC_OVERRIDE int nanosleep(const struct timespec *duration, struct timespec *left)
+{
+    if (duration->tv_sec < 0 || duration->tv_nsec < 0 || duration->tv_nsec >= (long)NS_PER_SECOND) {
+        errno = EINVAL;
+        return -1;
+    }
+    uint64_t until_ns = time_after(duration->tv_sec, duration->tv_nsec);
+    int result = sleep_until(until_ns);
+    if (result < 0 && left != NULL)
+        *left = time_left(until_ns);
+    return result;
+}
+
+LIBC_OVERRIDE int usleep(useconds_t microseconds)
+{
+    return sleep_until(clock_now_ns() + microseconds * NS_PER_US);
+}
+
+LIBC_OVERRIDE unsigned sleep(unsigned seconds)
+{
+    struct timespec left = {0};
+    return nanosleep(&(struct timespec){.tv_sec = seconds}, &left) < 0 ? (unsigned)left.tv_sec : 0;
+}
+
+/* The holder may be a parked request of this worker, or be waiting for one, so those must run meanwhile. */
+LIBC_OVERRIDE int flock(int descriptor, int operation)
+{
+    if (current_request == NULL || (operation & LOCK_NB))
+        return (int)syscall(SYS_flock, descriptor, operation);
+    for (uint64_t pause_ns = FIRST_LOCK_RETRY_NS;; pause_ns = MIN(pause_ns * 2, LONGEST_LOCK_RETRY_NS)) {
+        int result = (int)syscall(SYS_flock, descriptor, operation | LOCK_NB);
+        if (result == 0 || errno != EWOULDBLOCK)
+            return result;
+        if (scheduler_sleep(scheduler_read_clock() + pause_ns, WAIT_EXCLUSIVE) == WAIT_CANCELLED)
+            return cancel();
+    }
+}

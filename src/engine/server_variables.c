@@ -1,0 +1,292 @@
+#include "engine/server_variables.h"
+
+#include "base/version.h"
+#include "engine/compat/libphp.h"
+
+#include <ext/standard/url.h>
+
+#include <unistd.h>
+
+/* Room for a browser's headers, so that the copy need not grow. */
+#define USUAL_HEADER_COUNT 16
+
+enum variable {
+    METHOD,
+    URI,
+    QUERY,
+    PROTOCOL,
+    SCHEME,
+    SERVER_NAME,
+    SERVER_PORT,
+    SERVER_ADDRESS,
+    REMOTE_ADDRESS,
+    REMOTE_PORT,
+    SELF,
+    TIME,
+    TIME_FLOAT,
+    VARIABLE_COUNT,
+};
+
+static const char *const variable_names[VARIABLE_COUNT] = {
+    "REQUEST_METHOD", "REQUEST_URI",  "QUERY_STRING",       "SERVER_PROTOCOL", "REQUEST_SCHEME",
+    "SERVER_NAME",    "SERVER_PORT",  "SERVER_ADDR",        "REMOTE_ADDR",     "REMOTE_PORT",
+    "PHP_SELF",       "REQUEST_TIME", "REQUEST_TIME_FLOAT",
+};
+
+/* Constant once built, and made of strings that are never counted, so that threads can share it. */
+static struct {
+    zend_array common; /* what the bootstrap has too */
+    zend_array request;
+    uint32_t places[VARIABLE_COUNT];
+    zend_string *script_name;
+    zend_string *protocols[3];
+    zend_string *schemes[2];
+    zend_string *get;
+} template;
+
+static zval *put(zend_array *array, struct span name, struct span value)
+{
+    zval text;
+    ZVAL_INTERNED_STR(&text, libphp_permanent_string(value));
+    return zend_symtable_update(array, libphp_permanent_string(name), &text);
+}
+
+static void put_environment(zend_array *array)
+{
+    for (char **entry = environ; *entry != NULL; entry++) {
+        const char *equals = strchr(*entry, '=');
+        if (equals != NULL && equals != *entry)
+            put(array, (struct span){*entry, (size_t)(equals - *entry)}, span_of(equals + 1));
+    }
+}
+
+static struct span script_name(void)
+{
+    const char *entry = engine.setup.entry_file;
+    size_t root_length = strlen(engine.setup.document_root);
+    if (root_length == 1)
+        return span_of(entry);
+    bool is_in_root = strncmp(entry, engine.setup.document_root, root_length) == 0 && entry[root_length] == '/';
+    return span_of(is_in_root ? entry + root_length : strrchr(entry, '/'));
+}
+
+void server_variables_startup(void)
+{
+    char software[64];
+    (void)snprintf(software, sizeof(software), "Yoke/%s", yoke_version);
+    zend_hash_init(&template.common, 0, NULL, NULL, true);
+    put_environment(&template.common);
+    put(&template.common, SPAN("SERVER_SOFTWARE"), span_of(software));
+    put(&template.common, SPAN("GATEWAY_INTERFACE"), SPAN("CGI/1.1"));
+    put(&template.common, SPAN("DOCUMENT_ROOT"), span_of(engine.setup.document_root));
+    put(&template.common, SPAN("SCRIPT_FILENAME"), span_of(engine.setup.entry_file));
+
+    zend_array *request = &template.request;
+    zend_hash_init(request, template.common.nNumUsed + VARIABLE_COUNT + USUAL_HEADER_COUNT, NULL, NULL, true);
+    zend_hash_real_init_mixed(request);
+    zend_hash_copy(request, &template.common, NULL);
+    template.script_name = Z_STR_P(put(request, SPAN("SCRIPT_NAME"), script_name()));
+    put(request, SPAN("DOCUMENT_URI"), script_name());
+    for (size_t i = 0; i < VARIABLE_COUNT; i++)
+        template.places[i] = (uint32_t)((Bucket *)put(request, span_of(variable_names[i]), SPAN("")) - request->arData);
+    /* This is what lets zend_array_dup() copy it in one piece. */
+    GC_ADD_FLAGS(request, IS_ARRAY_IMMUTABLE);
+
+    template.protocols[WIRE_HTTP_1_0] = libphp_permanent_string(SPAN("HTTP/1.0"));
+    template.protocols[WIRE_HTTP_1_1] = libphp_permanent_string(SPAN("HTTP/1.1"));
+    template.protocols[WIRE_HTTP_2] = libphp_permanent_string(SPAN("HTTP/2"));
+    template.schemes[false] = libphp_permanent_string(SPAN("http"));
+    template.schemes[true] = libphp_permanent_string(SPAN("https"));
+    template.get = libphp_permanent_string(SPAN("GET"));
+}
+
+void server_variables_for_bootstrap(zval *array)
+{
+    static const char *const placeholders[][2] = {
+        {"SCRIPT_NAME", "/"},
+        {"PHP_SELF", "/"},
+        {"REQUEST_METHOD", "GET"},
+        {"REQUEST_URI", "/"},
+        {"QUERY_STRING", ""},
+        {"SERVER_PORT", "80"},
+        {"SERVER_PROTOCOL", "HTTP/1.1"},
+        {"SERVER_NAME", "localhost"},
+        {"REMOTE_ADDR", "127.0.0.1"},
+        {"REMOTE_PORT", "0"},
+    };
+    zend_hash_copy(Z_ARRVAL_P(array), &template.common, NULL);
+    for (size_t i = 0; i < ARRAY_LENGTH(placeholders); i++)
+        add_assoc_string(array, placeholders[i][0], placeholders[i][1]);
+}
+
+static zval *variable(zend_array *array, enum variable which)
+{
+    return &array->arData[template.places[which]].val;
+}
+
+static void set_text(zend_array *array, enum variable which, struct span text)
+{
+    ZVAL_STRINGL_FAST(variable(array, which), text.data, text.length);
+}
+
+static void add_text(zend_array *array, const char *name, zend_string *text)
+{
+    zval value;
+    ZVAL_STR(&value, text);
+    zend_hash_str_update(array, name, strlen(name), &value);
+}
+
+static void set_server_name(zend_array *array, struct span authority, bool is_secure)
+{
+    const char *colon = memrchr(authority.data, ':', authority.length);
+    struct span host = authority;
+    struct span port = is_secure ? SPAN("443") : SPAN("80");
+    if (colon != NULL && authority.data[authority.length - 1] != ']') {
+        host.length = (size_t)(colon - authority.data);
+        if (host.length + 1 < authority.length)
+            port = (struct span){colon + 1, authority.length - host.length - 1};
+    }
+    set_text(array, SERVER_NAME, host.length > 0 ? host : SPAN("localhost"));
+    set_text(array, SERVER_PORT, port);
+}
+
+/* There is a PATH_INFO only when the URL spells out the script, as in /index.php/en. */
+static void set_self(zend_array *array, struct span path)
+{
+    struct span script = {ZSTR_VAL(template.script_name), ZSTR_LEN(template.script_name)};
+    if (path.length <= script.length || path.data[script.length] != '/' ||
+        memcmp(path.data, script.data, script.length) != 0) {
+        ZVAL_INTERNED_STR(variable(array, SELF), template.script_name);
+        return;
+    }
+    zend_string *info = zend_string_init(path.data + script.length, path.length - script.length, false);
+    ZSTR_LEN(info) = php_raw_url_decode(ZSTR_VAL(info), ZSTR_LEN(info));
+    ZVAL_NEW_STR(variable(array, SELF),
+                 zend_string_concat2(script.data, script.length, ZSTR_VAL(info), ZSTR_LEN(info)));
+    add_text(array, "PATH_INFO", info);
+}
+
+/* A name with other characters could pass for another header once it is in upper case with underscores. */
+static bool is_plain_name(struct span name)
+{
+    for (size_t i = 0; i < name.length; i++) {
+        char c = ascii_lower(name.data[i]);
+        if (!((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '-'))
+            return false;
+    }
+    return true;
+}
+
+static zend_string *variable_name(struct span prefix, struct span name)
+{
+    zend_string *key = zend_string_alloc(prefix.length + name.length, false);
+    char *out = mempcpy(ZSTR_VAL(key), prefix.data, prefix.length);
+    for (size_t i = 0; i < name.length; i++)
+        *out++ = name.data[i] == '-' ? '_' : (char)zend_toupper_ascii(name.data[i]);
+    *out = '\0';
+    return key;
+}
+
+/* Joins repeats. Entries before `first_header` are not headers, and are replaced. Takes over the key. */
+static char *add_header(zend_array *array, uint32_t first_header, zend_string *key, struct field field)
+{
+    zval *value = zend_hash_lookup(array, key);
+    zend_string_release(key);
+    bool is_repeat =
+        (Bucket *)value >= array->arData + first_header ? Z_TYPE_P(value) == IS_STRING : Z_REFCOUNTED_P(value);
+    if (!is_repeat) {
+        ZVAL_STRINGL(value, field.value.data, field.value.length);
+    } else if (!span_equals_folded(field.name, SPAN("content-type"))) {
+        size_t length = Z_STRLEN_P(value);
+        ZVAL_NEW_STR(value, zend_string_extend(Z_STR_P(value), length + 2 + field.value.length, false));
+        char *out =
+            mempcpy(Z_STRVAL_P(value) + length, span_equals_folded(field.name, SPAN("cookie")) ? "; " : ", ", 2);
+        *(char *)mempcpy(out, field.value.data, field.value.length) = '\0';
+    }
+    return Z_STRVAL_P(value);
+}
+
+static bool next_header(struct wire_fields *fields, struct field *field)
+{
+    while (wire_fields_next(fields, field) > 0) {
+        /* HTTP_PROXY would be taken for the setting of that name. */
+        if (is_plain_name(field->name) && !span_equals_folded(field->name, SPAN("proxy")) &&
+            !span_equals_folded(field->name, SPAN("content-length")))
+            return true;
+    }
+    return false;
+}
+
+static void add_headers(zend_array *array, const struct request *request, struct server_inputs *inputs)
+{
+    struct field field;
+    for (struct wire_fields fields = request->fields; next_header(&fields, &field);) {
+        bool is_type = span_equals_folded(field.name, SPAN("content-type"));
+        zend_string *key = variable_name(is_type ? SPAN("") : SPAN("HTTP_"), field.name);
+        char *value = add_header(array, template.request.nNumUsed, key, field);
+        if (is_type)
+            inputs->content_type = value;
+        else if (span_equals_folded(field.name, SPAN("cookie")))
+            inputs->cookies = value;
+        else if (span_equals_folded(field.name, SPAN("authorization")))
+            inputs->authorization = value;
+    }
+    if (request->http.facts.has_body)
+        add_text(array, "CONTENT_LENGTH", zend_ulong_to_str(request->http.facts.body_length));
+}
+
+zend_array *server_variables_build(const struct request *request, struct server_inputs *inputs)
+{
+    const struct wire_request_facts *facts = &request->http.facts;
+    const struct span *texts = request->http.texts;
+    struct span target = texts[WIRE_TARGET];
+    struct span path = {target.data, strcspn(target.data, "?")};
+    size_t query_start = MIN(path.length + 1, target.length);
+    *inputs = (struct server_inputs){.query = (char *)target.data + query_start};
+
+    zend_array *array = zend_array_dup(&template.request);
+    if (span_equals(texts[WIRE_METHOD], SPAN("GET")))
+        ZVAL_INTERNED_STR(variable(array, METHOD), template.get);
+    else
+        set_text(array, METHOD, texts[WIRE_METHOD]);
+    set_text(array, URI, target);
+    set_text(array, QUERY, (struct span){inputs->query, target.length - query_start});
+    ZVAL_INTERNED_STR(variable(array, PROTOCOL), template.protocols[facts->protocol]);
+    ZVAL_INTERNED_STR(variable(array, SCHEME), template.schemes[facts->is_secure]);
+    set_server_name(array, texts[WIRE_AUTHORITY], facts->is_secure);
+    set_text(array, SERVER_ADDRESS, texts[WIRE_LOCAL_ADDRESS]);
+    set_text(array, REMOTE_ADDRESS, texts[WIRE_REMOTE_ADDRESS]);
+    ZVAL_STR(variable(array, REMOTE_PORT), zend_long_to_str(facts->remote_port));
+    ZVAL_LONG(variable(array, TIME), (zend_long)request->start_time);
+    ZVAL_DOUBLE(variable(array, TIME_FLOAT), request->start_time);
+    set_self(array, path);
+    if (facts->is_secure)
+        add_text(array, "HTTPS", ZSTR_INIT_LITERAL("on", false));
+    add_headers(array, request, inputs);
+    return array;
+}
+
+/* As FPM spells them: a capital at the start of each word. */
+static zend_string *header_name(struct span name)
+{
+    zend_string *key = zend_string_init(name.data, name.length, false);
+    for (size_t i = 0; i < name.length; i++)
+        ZSTR_VAL(key)
+        [i] = i == 0 || name.data[i - 1] == '-' ? (char)zend_toupper_ascii(name.data[i]) : ascii_lower(name.data[i]);
+    return key;
+}
+
+zend_array *server_variables_headers(const struct request *request)
+{
+    zend_array *headers = zend_new_array(USUAL_HEADER_COUNT);
+    zend_hash_real_init_mixed(headers);
+    struct field field;
+    for (struct wire_fields fields = request->fields; next_header(&fields, &field);)
+        add_header(headers, 0, header_name(field.name), field);
+    if (request->http.facts.has_body)
+        add_text(headers, "Content-Length", zend_ulong_to_str(request->http.facts.body_length));
+    /* A name that is all digits must be an integer key. */
+    zend_array *normalised = zend_proptable_to_symtable(headers, false);
+    zend_array_release(headers);
+    return normalised;
+}

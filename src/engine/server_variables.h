@@ -1,0 +1,23 @@
+/* $_SERVER. All that never varies is built once, and each request gets a copy in which only the rest is set. */
+#pragma once
+
+#include "engine/request.h"
+
+/* Once, in the host. */
+void server_variables_startup(void);
+
+/* The SAPI's callback, which only the bootstrap uses. */
+void server_variables_for_bootstrap(zval *array);
+
+/* The headers that PHP itself acts on, or NULL. They point into the array. */
+struct server_inputs {
+    char *content_type;
+    char *cookies;
+    char *authorization;
+    char *query; /* never NULL; points into the request */
+};
+
+zend_array *server_variables_build(const struct request *request, struct server_inputs *inputs);
+
+/* What getallheaders() returns. */
+zend_array *server_variables_headers(const struct request *request);

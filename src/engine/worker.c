@@ -1,0 +1,121 @@
+#include "engine/worker.h"
+
+#include "base/clock.h"
+#include "engine/compat/opcache.h"
+#include "engine/deadline.h"
+#include "engine/recycle.h"
+#include "engine/scheduler.h"
+#include "engine/state/kinds.h"
+
+#include <SAPI.h>
+#include <php_main.h>
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+
+WORKER_LOCAL struct worker worker;
+
+static WORKER_LOCAL char *boot_error;
+
+/* The supervisor takes the end of the control stream for the end of the engine, so no child may hold it open. */
+static void detach_forked_child(void)
+{
+    static struct channel_vitals unseen;
+    if (worker.stage == WORKER_ABSENT)
+        return;
+    worker.is_forked_child = true;
+    worker.vitals = &unseen;
+    dup3(STDIN_FILENO, CONTROL_SOCKET_FD, O_CLOEXEC);
+}
+
+void worker_startup(void)
+{
+    pthread_atfork(NULL, NULL, detach_forked_child);
+}
+
+void worker_tell(struct control_message message)
+{
+    message.seat = worker.post.seat;
+    engine_tell(message, SPAN(""));
+}
+
+void worker_note_boot_error(const char *text)
+{
+    if (boot_error == NULL)
+        boot_error = strdup(text);
+}
+
+static void report_failed_boot(void)
+{
+    const char *text = boot_error != NULL ? boot_error
+                                          : "The entry script ended without entering the request loop. Call "
+                                            "oxphp_worker() or OxPHP\\Server\\Worker::current()->serve() in it.";
+    engine_tell((struct control_message){.kind = CONTROL_BOOT_FAILED, .seat = worker.post.seat}, span_of(text));
+}
+
+static void run_entry_script(void)
+{
+    zend_file_handle script;
+    zend_stream_init_filename(&script, engine.setup.entry_file);
+    script.primary_script = true;
+    php_execute_script(&script);
+    zend_destroy_file_handle(&script);
+}
+
+void worker_run(struct worker_post post)
+{
+    worker = (struct worker){
+        .stage = WORKER_BOOTSTRAPPING,
+        .post = post,
+        .start_time = (double)clock_unix_ns() / NS_PER_SECOND,
+    };
+    channel_back_init(&worker.back, &engine.channel, post.seat);
+    worker.vitals = &worker.back.seat->vitals;
+    prctl(PR_SET_NAME, "yoke-worker");
+    deadline_prepare_worker();
+    worker_tell((struct control_message){.kind = CONTROL_SPAWNED, .spawned = {getpid(), gettid()}});
+
+    SG(request_info).path_translated = engine.setup.entry_file;
+    SG(sapi_headers).http_response_code = 200;
+    session_prepare_worker();
+    locale_prepare_worker();
+    int error = scheduler_open();
+    if (error < 0) {
+        worker_note_boot_error("A worker cannot create its epoll instance. Raise the limit on open files.");
+        report_failed_boot();
+    } else {
+        if (php_request_startup() == SUCCESS) {
+            opcache_prepare_worker();
+            run_entry_script();
+        }
+        if (worker.stage == WORKER_BOOTSTRAPPING && !worker.is_forked_child)
+            report_failed_boot();
+        php_request_shutdown(NULL);
+        scheduler_close();
+    }
+    if (worker.is_forked_child)
+        _exit(EG(exit_status));
+    locale_release_worker();
+    environment_release_worker();
+    deadline_release_worker();
+    free(boot_error);
+    worker.stage = WORKER_ABSENT;
+}
+
+void worker_serve(const zend_fcall_info *handler, const zend_fcall_info_cache *cache)
+{
+    worker.handler = *handler;
+    worker.handler_cache = *cache;
+    state_adopt_baseline();
+    recycle_begin();
+    worker.stage = WORKER_IN_LOOP;
+    worker_tell((struct control_message){.kind = CONTROL_READY});
+
+    scheduler_run();
+
+    worker.stage = WORKER_AFTER_LOOP;
+    state_restore_bootstrap();
+    deadline_restart();
+    worker_tell((struct control_message){.kind = CONTROL_LEFT});
+}
