@@ -196,14 +196,15 @@ final class StartupTest extends ServerTestCase
 
     public function testWithWatchAFirstBootErrorGoesToClients(): void
     {
-        $server = $this->server('<?php throw new Exception("not yet");', args: ['--watch'])->allowLog('not yet');
-        $response = $server->get();
+        $server = $this->launch('<?php throw new Exception("not yet");', args: ['--watch'])->allowLog('not yet');
+        $client = $server->connect($server->waitForLog('~^Server listening~')->fields['addr']);
+        $response = $client->get();
         $this->assertSame(500, $response->status);
         $this->assertStringContainsString('not yet', $response->body);
         $this->assertSame(503, $server->internal('/readyz')->status);
 
         $server->folder->write('worker.php', Script::worker('echo "fixed";'));
-        $this->waitUntil(fn () => $server->get()->body === 'fixed');
+        $this->waitUntil(fn () => $client->get()->body === 'fixed');
         $this->assertCount(1, $server->logs('~^Server listening~'));
     }
 
