@@ -138,10 +138,17 @@ static void check_boot(struct worker *worker)
         worker_kill(worker);
     } else if (supervisor_is_due(supervisor, worker->spawned_ns + seconds * NS_PER_SECOND)) {
         char error[SUPERVISOR_ERROR_MAX];
-        snprintf(error, sizeof(error),
-                 "%s did not reach oxphp_worker() within %" PRIu64 " s. Find what its bootstrap waits for, or raise "
-                 "WORKER_BOOT_TIMEOUT_SECONDS",
-                 supervisor->config->entry_file, seconds);
+        if (worker->pid == 0)
+            snprintf(error, sizeof(error),
+                     "The PHP engine did not start a worker within %" PRIu64
+                     " s. Check whether the machine is short of memory, or raise WORKER_BOOT_TIMEOUT_SECONDS",
+                     seconds);
+        else
+            snprintf(error, sizeof(error),
+                     "%s did not reach oxphp_worker() within %" PRIu64
+                     " s. Find what its bootstrap waits for, or raise "
+                     "WORKER_BOOT_TIMEOUT_SECONDS",
+                     supervisor->config->entry_file, seconds);
         worker_fail_boot(worker, error);
         worker_kill(worker);
     }
