@@ -6,21 +6,21 @@ final class HttpConnectionTest extends ServerTestCase
 {
     public function testEachKindOfSlowClientTimesOut(): void
     {
-        $clients = [];
+        $servers = [];
         foreach (['HEADER', 'BODY', 'KEEPALIVE', 'SEND'] as $kind) {
             $servers[$kind] = $this->worker(
                 'for ($i = 0; $_GET && $i < 256; $i++) echo str_repeat("x", 65536);',
                 env: ["{$kind}_TIMEOUT_SECONDS" => 1, 'HEADER_TIMEOUT_SECONDS' => $kind === 'HEADER' ? 1 : 600],
             );
-            $clients[$kind] = $servers[$kind]->connect();
         }
+        $clients = array_map(fn ($server) => $server->connect(), $servers);
         $silent = $servers['HEADER']->connect();
+        $clients['HEADER']->send("GET / HTTP/1.1\r\nName: ");
         $clients['BODY']->sendRequest('POST', '/', ['Content-Length' => 2], 'a');
         $clients['KEEPALIVE']->get();
         $clients['SEND']->sendRequest('GET', '/?large')->readHead();
 
         // Progress does not restart the clock for a head.
-        $clients['HEADER']->send("GET / HTTP/1.1\r\nName: ");
         $this->waitUntil(fn () => $clients['HEADER']->send('x')->isReadable(), 'an answer to the endless head');
         $this->assertResponse(408, '408 Request Timeout', $clients['HEADER']->read());
         $this->assertSame('', $silent->readToClose());
