@@ -57,8 +57,11 @@ static void log_remaining(struct server *server, enum log_level level, const cha
         return;
     struct snapshot snapshot;
     snapshot_take(&snapshot, server);
-    LOG_AT(level, message, LOG_NUMBER(connections, counter_get(&snapshot.gateway.active_connections)),
-           LOG_NUMBER("in_flight_requests", MAX(counter_get(&snapshot.gateway.pending_requests), snapshot.in_flight)));
+    uint64_t open = counter_get(&snapshot.gateway.active_connections);
+    uint64_t in_flight = MAX(counter_get(&snapshot.gateway.pending_requests), snapshot.in_flight);
+    /* A deadline that costs nobody anything is not worth a warning. */
+    if (level < LOG_LEVEL_WARN || open > 0 || in_flight > 0)
+        LOG_AT(level, message, LOG_NUMBER(connections, open), LOG_NUMBER("in_flight_requests", in_flight));
     snapshot_free(&snapshot);
 }
 

@@ -180,6 +180,22 @@ final class StartupTest extends ServerTestCase
         $this->assertSame([], $server->stop()->logs('~^Server listening~'));
     }
 
+    public function testAnIdleServerNeedsNoDrainWindow(): void
+    {
+        $server = $this->worker('', after: 'note("after");', env: ['DRAIN_TIMEOUT_SECONDS' => 0]);
+        $this->assertSame([], $server->stop()->logs('', 'WARN'));
+        $this->assertSame(['after'], $server->notes());
+    }
+
+    public function testAClientThatReadsNothingCannotHoldUpTheExit(): void
+    {
+        $server = $this->worker('echo str_repeat("x", 32 << 20); note("sent");', env: ['DRAIN_TIMEOUT_SECONDS' => 0]);
+        $server->expectLog('Drain timeout reached', 'WARN', 1)->expectLog('Forcing shutdown', 'WARN', 1);
+        $unread = $server->begin();
+        $server->waitForNotes();
+        $this->assertSame([], $server->stop()->logs('All connections drained'));
+    }
+
     public function testCtrlCAgainEndsTheDrain(): void
     {
         $server = $this->worker('gate();', env: ['DRAIN_TIMEOUT_SECONDS' => 600]);
