@@ -135,6 +135,8 @@ static uint16_t refusal_of(const struct request *request, const struct http_requ
 {
     if (head->refusal != 0)
         return head->refusal;
+    if (!http_is_sound_path(head->target))
+        return 400;
     if (head->body_length != HTTP_LENGTH_UNKNOWN && is_too_large(request, head->body_length))
         return 413;
     return span_equals(head->method, SPAN("QUERY")) && !has_content_type(head) ? 400 : 0;

@@ -80,6 +80,40 @@ bool http_is_authority(struct span text)
     return i == text.length;
 }
 
+/* Takes one byte of a path, decoded. Returns it, 0 at the path's end, or -1. */
+static int take_path_byte(struct span *rest)
+{
+    if (rest->length == 0 || rest->data[0] == '?')
+        return 0;
+    unsigned char c = (unsigned char)rest->data[0];
+    *rest = span_after(*rest, 1);
+    if (c != '%')
+        return c;
+    if (rest->length < 2)
+        return -1;
+    int high = http_hex_value(rest->data[0]);
+    int low = http_hex_value(rest->data[1]);
+    *rest = span_after(*rest, 2);
+    return high < 0 || low < 0 || high + low == 0 ? -1 : high * 16 + low;
+}
+
+bool http_is_sound_path(struct span target)
+{
+    size_t depth = 0;
+    int c;
+    do {
+        size_t length = 0;
+        size_t dots = 0;
+        for (; (c = take_path_byte(&target)) > 0 && c != '/'; length++)
+            dots += c == '.';
+        if (dots < length || length > 2)
+            depth++;
+        else if (length == 2 && depth-- == 0)
+            return false;
+    } while (c > 0);
+    return c == 0;
+}
+
 struct span http_trim(struct span text)
 {
     while (text.length > 0 && http_is_blank(text.data[0]))

@@ -41,6 +41,9 @@ bool http_is_text(struct span text);
 /* A host that is not empty, and perhaps a port. */
 bool http_is_authority(struct span text);
 
+/* Whether a target's path has only whole escapes and, once decoded, no NUL and no ".." that leaves the root. */
+bool http_is_sound_path(struct span target);
+
 struct span http_trim(struct span text);
 
 /* Takes the next element of a comma-separated list, skipping empty ones. Returns false at the end. */

@@ -200,6 +200,17 @@ static void knows_each_class_of_bytes(void **state)
     }
 }
 
+static void judges_paths(void **state)
+{
+    (void)state;
+    static const char *const sound[] = {"/", "*", "/a/..", "/.../..", "/..a/.", "/%41%2f../", "/?%00%/../.."};
+    static const char *const unsound[] = {"/..", "//./..?a", "/a/../../b", "/%2E%2e%2fa", "/%00", "/%", "/%4", "/%4?a"};
+    for (size_t i = 0; i < ARRAY_LENGTH(sound); i++)
+        assert_true(http_is_sound_path(span_of(sound[i])));
+    for (size_t i = 0; i < ARRAY_LENGTH(unsound); i++)
+        assert_false(http_is_sound_path(span_of(unsound[i])));
+}
+
 static void formats_dates(void **state)
 {
     (void)state;
@@ -263,6 +274,7 @@ int main(void)
         cmocka_unit_test(does_not_read_checked_bytes_again),
         cmocka_unit_test(verdicts_do_not_depend_on_how_the_bytes_arrive),
         cmocka_unit_test(knows_each_class_of_bytes),
+        cmocka_unit_test(judges_paths),
         cmocka_unit_test(formats_dates),
         cmocka_unit_test(decodes_chunks),
         cmocka_unit_test(refuses_malformed_chunks),
