@@ -17,6 +17,7 @@
 WORKER_LOCAL struct worker worker;
 
 static WORKER_LOCAL char *boot_error;
+static WORKER_LOCAL zend_file_handle entry_script;
 
 /* The supervisor takes the end of the control stream for the end of the engine, so no child may hold it open. */
 static void detach_forked_child(void)
@@ -56,11 +57,17 @@ static void report_failed_boot(void)
 
 static void run_entry_script(void)
 {
-    zend_file_handle script;
-    zend_stream_init_filename(&script, engine.setup.entry_file);
-    script.primary_script = true;
-    php_execute_script(&script);
-    zend_destroy_file_handle(&script);
+    zend_stream_init_filename(&entry_script, engine.setup.entry_file);
+    entry_script.primary_script = true;
+    php_execute_script(&entry_script);
+    zend_destroy_file_handle(&entry_script);
+}
+
+/* PHP would keep the file open until the script ends, and pass it on to child processes. */
+static void close_entry_script(void)
+{
+    zend_destroy_file_handle(&entry_script);
+    zend_stream_init_filename(&entry_script, engine.setup.entry_file);
 }
 
 void worker_run(struct worker_post post)
@@ -107,9 +114,12 @@ void worker_serve(const zend_fcall_info *handler, const zend_fcall_info_cache *c
 {
     worker.handler = *handler;
     worker.handler_cache = *cache;
+    close_entry_script();
     state_adopt_baseline();
     recycle_begin();
     worker.stage = WORKER_IN_LOOP;
+    /* Asked before it is ready, the supervisor knows that a reload would only run into the same again. */
+    opcache_check_restart();
     worker_tell((struct control_message){.kind = CONTROL_READY});
 
     scheduler_run();
