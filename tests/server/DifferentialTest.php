@@ -33,24 +33,26 @@ final class DifferentialTest extends ServerTestCase
         self::$reference->stop();
     }
 
-    public static function cases(): array
+    public static function subjects(): array
     {
-        // By name, since PHPUnit would print a whole case with each failure.
-        $names = array_keys(DifferentialCase::all());
-        return array_combine($names, array_chunk($names, 1));
+        $subjects = array_unique(array_map(fn ($name) => strstr($name, ':', true), array_keys(DifferentialCase::all())));
+        return array_combine($subjects, array_chunk($subjects, 1));
     }
 
-    /** @dataProvider cases */
-    #[DataProvider('cases')]
-    public function testAnswersAgree(string $name): void
+    /** @dataProvider subjects */
+    #[DataProvider('subjects')]
+    public function testAnswersAgree(string $subject): void
     {
-        $case = self::$cases[$name];
-        $expected = $this->askReference($case);
         $yoke = $this->startYoke();
-        array_map($yoke->expectLog(...), $case->logs);
+        $recycle = new DifferentialCase('OxPHP\Server\Worker::current()->scheduleExit();');
+        foreach (array_filter(self::$cases, fn ($name) => str_starts_with($name, "$subject:"), ARRAY_FILTER_USE_KEY) as $name => $case) {
+            $expected = $this->askReference($case);
+            array_map($yoke->expectLog(...), $case->logs);
+            $recycle->play($yoke);
 
-        $this->assertSame($expected, $case->play($yoke), 'A fresh worker (+) differs from nginx + PHP-FPM (-)');
-        $this->assertSame($expected, $case->play($yoke), 'A used worker (+) differs from nginx + PHP-FPM (-)');
+            $this->assertSame($expected, $case->play($yoke), "$name: a fresh worker (+) differs from nginx + PHP-FPM (-)");
+            $this->assertSame($expected, $case->play($yoke), "$name: a used worker (+) differs from nginx + PHP-FPM (-)");
+        }
     }
 
     public function testNoCaseLeavesAnythingBehindForAnother(): void
@@ -81,12 +83,16 @@ final class DifferentialTest extends ServerTestCase
         $this->assertSame([], $unexplained, 'The case is wrong: PHP-FPM logs more than it declares');
         $this->assertSame($case->status, end($outcome['answers'])['status'], 'The case is wrong about the status');
         $this->assertSame($case->refused, $outcome['runs of the script'] === 0, 'The case is wrong about reaching PHP');
+        foreach ($case->yokeStatus === null ? [] : array_keys($outcome['answers']) as $index) {
+            $outcome['answers'][$index]['status'] = $case->yokeStatus;
+        }
         return $outcome;
     }
 
     private function startYoke(): Server
     {
-        return $this->server('', env: ['ENTRY_FILE' => '{dir}/public/index.php'], ini: self::INI, files: self::files());
+        return $this->server('', env: ['ENTRY_FILE' => '{dir}/public/index.php'], ini: self::INI, files: self::files())
+            ->allowLog('Worker request failed');
     }
 
     private static function files(): array

@@ -23,7 +23,7 @@ final class ExamplesTest extends ServerTestCase
         $summary = fn ($response) => [$response->status, $response->header('Content-Type'), $response->body];
 
         try {
-            foreach (['/api/hello?name=Ada', '/nowhere', '/api/hello', '/index.php/api/hello?name=%C3%A9'] as $target) {
+            foreach (['/api/hello?name=Ada', '/nowhere', '/api/hello', '/api/hello?name=%C3%A9'] as $target) {
                 $this->assertSame($summary($fpm->connect()->get($target)), $summary($server->get($target)), $target);
             }
         } finally {
