@@ -30,6 +30,12 @@ static bool is_reserved(struct span name)
            span_equals_folded(name, SPAN("trailer"));
 }
 
+/* A cache copies the fields of a 304 onto what it has stored, and PHP's default type is seldom that one's. */
+static bool would_spoil_cache(uint16_t status, struct span name)
+{
+    return status == 304 && span_equals_folded(name, SPAN("content-type"));
+}
+
 /* Adds the script's fields to those of `response`, and reads its Content-Length and Connection. */
 static int read_fields(const struct request *request, struct wire_fields encoded, struct http_response *response)
 {
@@ -48,7 +54,7 @@ static int read_fields(const struct request *request, struct wire_fields encoded
             response->length = length;
         } else if (span_equals_folded(field.name, SPAN("connection"))) {
             response->closes |= http_list_has(field.value, SPAN("close"));
-        } else if (!is_reserved(field.name)) {
+        } else if (!is_reserved(field.name) && !would_spoil_cache(response->status, field.name)) {
             request->loop->fields[response->field_count++] = field;
         }
     }
