@@ -24,6 +24,8 @@ enum wire_text {
     WIRE_ID,
     WIRE_REMOTE_ADDRESS,
     WIRE_LOCAL_ADDRESS,
+    WIRE_SCRIPT_NAME, /* the script to run: decoded, from the root, with a leading slash; empty for the entry file */
+    WIRE_PATH_INFO,   /* in classic mode, the decoded path that follows the script */
     WIRE_TEXT_COUNT,
 };
 
