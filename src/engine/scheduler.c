@@ -160,7 +160,7 @@ void scheduler_run_chore(void (*chore)(void))
 
 static bool can_admit(uint32_t orders)
 {
-    if (orders & (CHANNEL_ORDER_HOLD | CHANNEL_ORDER_LEAVE))
+    if (orders & (CHANNEL_ORDER_HOLD | CHANNEL_ORDER_LEAVE | CHANNEL_ORDER_CANCEL_ALL))
         return false;
     if (worker.in_flight == 0)
         return true;
