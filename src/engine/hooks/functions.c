@@ -52,34 +52,47 @@ static ZEND_NAMED_FUNCTION(reset_opcache)
         opcache_check_restart();
 }
 
-static void call_without_parking(zif_handler function, INTERNAL_FUNCTION_PARAMETERS)
+/* These keep their work in variables that are the worker's, and can call back into the script. */
+static struct {
+    const char *class;
+    const char *name;
+    zif_handler original;
+} unparkable[] = {
+    {NULL, "array_multisort", NULL}, {NULL, "request_parse_body", NULL}, {NULL, "collator_sort", NULL},
+    {NULL, "collator_asort", NULL},  {"collator", "sort", NULL},         {"collator", "asort", NULL},
+    {"soapserver", "handle", NULL},
+};
+
+static ZEND_NAMED_FUNCTION(call_without_parking)
 {
+    size_t i = 0;
+    while (strcmp(ZSTR_VAL(EX(func)->common.function_name), unparkable[i].name) != 0)
+        i++;
     struct request *request = current_request;
     if (request != NULL)
         request->no_park_depth++;
-    function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
+    unparkable[i].original(INTERNAL_FUNCTION_PARAM_PASSTHRU);
     if (request != NULL)
         request->no_park_depth--;
 }
 
-/* These keep their work in variables that are the worker's, and can call back into the script. */
-static zif_handler php_array_multisort;
-static zif_handler php_request_parse_body;
-
-static ZEND_NAMED_FUNCTION(sort_arrays)
+static void hook_unparkable(void)
 {
-    call_without_parking(php_array_multisort, INTERNAL_FUNCTION_PARAM_PASSTHRU);
-}
-
-static ZEND_NAMED_FUNCTION(parse_body)
-{
-    call_without_parking(php_request_parse_body, INTERNAL_FUNCTION_PARAM_PASSTHRU);
+    for (size_t i = 0; i < ARRAY_LENGTH(unparkable); i++) {
+        const char *class_key = unparkable[i].class;
+        if (class_key == NULL) {
+            unparkable[i].original = function_hook(unparkable[i].name, call_without_parking);
+            continue;
+        }
+        zend_class_entry *class = zend_hash_str_find_ptr(CG(class_table), class_key, strlen(class_key));
+        if (class != NULL)
+            unparkable[i].original = method_hook(class, unparkable[i].name, call_without_parking);
+    }
 }
 
 void function_hooks_startup(void)
 {
     php_fiber_suspend = method_hook(zend_ce_fiber, "suspend", suspend_fiber);
     php_opcache_reset = function_hook("opcache_reset", reset_opcache);
-    php_array_multisort = function_hook("array_multisort", sort_arrays);
-    php_request_parse_body = function_hook("request_parse_body", parse_body);
+    hook_unparkable();
 }

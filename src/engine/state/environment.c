@@ -37,8 +37,13 @@ static void install(char **entries, const struct environment *changes)
 }
 
 /* A setting without "=" removes the variable. */
-static void change(struct environment *environment, const char *setting)
+static void change(struct environment **owner, const char *setting)
 {
+    if (*owner == NULL) {
+        *owner = pecalloc(1, sizeof(struct environment), true);
+        zend_hash_init(&(*owner)->settings, 0, NULL, free_setting, true);
+    }
+    struct environment *environment = *owner;
     size_t name_length = strcspn(setting, "=");
     size_t count = 0;
     char **current = environment_get();
@@ -70,12 +75,7 @@ static ZEND_NAMED_FUNCTION(put_variable)
         zend_argument_value_error(1, "must have a valid syntax");
         RETURN_THROWS();
     }
-    struct environment **owner = is_per_request && current_request != NULL ? &of_request : &of_worker;
-    if (*owner == NULL) {
-        *owner = pecalloc(1, sizeof(struct environment), true);
-        zend_hash_init(&(*owner)->settings, 0, NULL, free_setting, true);
-    }
-    change(*owner, ZSTR_VAL(setting));
+    change(is_per_request && current_request != NULL ? &of_request : &of_worker, ZSTR_VAL(setting));
     RETURN_TRUE;
 }
 
@@ -97,6 +97,8 @@ void environment_release_worker(void)
 static bool adopt(void)
 {
     is_per_request = true;
+    /* Removes nothing, but makes a copy: libc would free an array of its own at a library's next setenv(). */
+    change(&of_worker, "");
     baseline = environment_get();
     STATE_TRACK(of_request);
     return true;

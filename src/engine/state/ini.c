@@ -22,34 +22,40 @@ struct saved {
 /* The settings whose baseline is not php.ini's, each with what PHP must go back to when the worker ends. */
 static WORKER_LOCAL HashTable promoted;
 static WORKER_LOCAL int baseline_error_reporting;
-static WORKER_LOCAL bool is_undoing;
 
 static bool is_named(const zend_ini_entry *entry, const char *name)
 {
     return strcmp(ZSTR_VAL(entry->name), name) == 0;
 }
 
-/* There is one heap, and replaying assert.callback would drop the callback. They go back with the last in flight. */
+/* There is one heap, so these go back with the last request in flight. */
+static const char *const heap_settings[] = {"memory_hard_limit_percent", "memory_limit"};
+
 static bool stays_on_worker(const zend_ini_entry *entry)
 {
-    return is_named(entry, "memory_limit") || is_named(entry, "memory_hard_limit_percent") ||
-           is_named(entry, "assert.callback");
+    return is_named(entry, heap_settings[0]) || is_named(entry, heap_settings[1]);
+}
+
+/* Two settings only name a callback, which is among the cells of this kind. Their handlers would drop or refuse it. */
+static const char *kind_behind(const zend_ini_entry *entry)
+{
+    if (is_named(entry, "session.save_handler"))
+        return "session_handler";
+    return is_named(entry, "assert.callback") ? "assertion" : NULL;
 }
 
 static bool is_kept(const zend_ini_entry *entry)
 {
-    /* The name of a handler is of no use without the handler. */
-    if (is_named(entry, "session.save_handler"))
-        return keep_includes(SPAN("session_handler"));
-    return keep_includes((struct span){ZSTR_VAL(entry->name), ZSTR_LEN(entry->name)});
+    const char *kind = kind_behind(entry);
+    return keep_includes(span_of(kind != NULL ? kind : ZSTR_VAL(entry->name)));
 }
 
 /* This stage lets a handler store any value that it once accepted, without the checks meant for scripts. */
-static void apply(zend_ini_entry *entry, zend_string *value)
+static bool apply(zend_ini_entry *entry, zend_string *value)
 {
-    /* That handler refuses "user", and its effect is among the session's cells. */
-    if (entry->on_modify != NULL && !is_named(entry, "session.save_handler"))
-        entry->on_modify(entry, value, entry->mh_arg1, entry->mh_arg2, entry->mh_arg3, ZEND_INI_STAGE_DEACTIVATE);
+    return entry->on_modify == NULL || kind_behind(entry) != NULL ||
+           entry->on_modify(entry, value, entry->mh_arg1, entry->mh_arg2, entry->mh_arg3, ZEND_INI_STAGE_DEACTIVATE) ==
+               SUCCESS;
 }
 
 /* Newer releases resolve relative paths once, when the script sets them. A replay must not do it anew. */
@@ -90,17 +96,45 @@ static void promote(zend_ini_entry *entry)
     mark_unchanged(entry);
 }
 
-/* Puts the baseline back. Returns the request's value, which is the caller's, unless that was the baseline too. */
+/* What its handler wrote to the cells of other kinds has left with the request, so it is written again. */
+static void keep(zend_ini_entry *entry)
+{
+    /* That handler writes nothing lasting to a cell, but would clear a timezone that is kept too. */
+    bool needs_replay = entry->value != entry->orig_value && !is_named(entry, "date.timezone");
+    promote(entry);
+    if (needs_replay) {
+        state_refresh_cells();
+        apply(entry, entry->value);
+        state_adopt_cells();
+    }
+}
+
+/*
+ * Puts the baseline back. Returns the request's value, which is the caller's, unless that was the baseline too. If the
+ * handler refuses, it may still point to the request's value, which then stays until a later attempt succeeds.
+ */
 static struct change undo(zend_ini_entry *entry)
 {
     pin_open_basedir(entry);
     struct change change = {entry->value != entry->orig_value ? entry : NULL, entry->value, entry->modifiable};
+    if (change.entry != NULL && !apply(entry, entry->orig_value))
+        return (struct change){0};
     entry->value = entry->orig_value;
     entry->modifiable = entry->orig_modifiable;
     mark_unchanged(entry);
-    if (change.entry != NULL)
-        apply(entry, entry->value);
     return change;
+}
+
+static void redo(const struct change *change)
+{
+    zend_ini_entry *entry = change->entry;
+    if (entry->modified || !apply(entry, change->value)) {
+        zend_string_release(change->value);
+        return;
+    }
+    mark_changed(entry, entry->value, entry->modifiable);
+    entry->value = change->value;
+    entry->modifiable = change->modifiable;
 }
 
 static void free_change(zval *entry)
@@ -143,7 +177,7 @@ static void suspend(void *room)
     ZEND_HASH_MAP_FOREACH_PTR(EG(modified_ini_directives), entry)
     {
         if (is_kept(entry)) {
-            promote(entry);
+            keep(entry);
         } else if (!stays_on_worker(entry)) {
             saved->changes[saved->count] = undo(entry);
             saved->count += saved->changes[saved->count].entry != NULL;
@@ -151,6 +185,8 @@ static void suspend(void *room)
     }
     ZEND_HASH_FOREACH_END();
     errors_unsilence(silence);
+    if (saved->count > 0)
+        state_refresh_cells();
 }
 
 static void resume(void *room)
@@ -159,57 +195,30 @@ static void resume(void *room)
     if (saved->changes == NULL)
         return;
     struct error_silence silence = errors_silence();
-    for (struct change *change = saved->changes; change < saved->changes + saved->count; change++) {
-        mark_changed(change->entry, change->entry->value, change->entry->modifiable);
-        change->entry->value = change->value;
-        change->entry->modifiable = change->modifiable;
-        apply(change->entry, change->value);
-    }
+    for (size_t i = 0; i < saved->count; i++)
+        redo(&saved->changes[i]);
     errors_unsilence(silence);
     free(saved->changes);
 }
 
-static void discard(zend_ini_entry *entry)
-{
-    struct change change = undo(entry);
-    if (change.entry != NULL)
-        zend_string_release(change.value);
-}
-
-static zend_ini_entry *first_that_stays(void)
-{
-    zend_ini_entry *entry;
-    ZEND_HASH_MAP_FOREACH_PTR(EG(modified_ini_directives), entry)
-    {
-        if (stays_on_worker(entry) && !is_kept(entry))
-            return entry;
-    }
-    ZEND_HASH_FOREACH_END();
-    return NULL;
-}
-
-/* Dropping assert.callback can run a destructor, which can change settings again, or die. */
 static void finish(void)
 {
     if (zend_hash_num_elements(EG(modified_ini_directives)) == 0 || worker.in_flight > (current_request->chore == NULL))
         return;
-    current_request->no_park_depth++;
-    for (zend_ini_entry *entry; EG(exception) == NULL && (entry = first_that_stays()) != NULL;) {
+    for (size_t i = 0; i < ARRAY_LENGTH(heap_settings); i++) {
+        zend_ini_entry *entry = libphp_ini_entry(heap_settings[i]);
+        if (entry == NULL || !entry->modified || is_kept(entry))
+            continue;
         if (is_named(entry, "memory_limit"))
             recycle_reapply_memory_limit();
-        is_undoing = true;
-        discard(entry);
-        is_undoing = false;
+        struct change change = undo(entry);
+        if (change.entry != NULL)
+            zend_string_release(change.value);
     }
-    current_request->no_park_depth--;
 }
 
 static void end(void)
 {
-    if (UNEXPECTED(is_undoing)) {
-        is_undoing = false;
-        recycle_now("a request was ended while an ini setting was being put back");
-    }
     if (zend_hash_num_elements(EG(modified_ini_directives)) == 0)
         return;
     struct saved saved;
@@ -221,6 +230,7 @@ static void end(void)
 
 static void restore(void)
 {
+    begin();
     struct change *original;
     ZEND_HASH_MAP_FOREACH_PTR(&promoted, original)
     {

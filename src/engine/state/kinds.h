@@ -3,6 +3,7 @@
 
 #include "engine/state/state.h"
 
+extern const struct state_kind state_assertion;
 extern const struct state_kind state_context;
 extern const struct state_kind state_directory;
 extern const struct state_kind state_encoding;
@@ -13,6 +14,7 @@ extern const struct state_kind state_ini;
 extern const struct state_kind state_last_errors;
 extern const struct state_kind state_libxml;
 extern const struct state_kind state_locale;
+extern const struct state_kind state_mysqli;
 extern const struct state_kind state_opcache;
 extern const struct state_kind state_output;
 extern const struct state_kind state_output_buffers;
@@ -25,6 +27,7 @@ extern const struct state_kind state_setters;
 extern const struct state_kind state_shutdown_functions;
 extern const struct state_kind state_standard;
 extern const struct state_kind state_superglobals;
+extern const struct state_kind state_ticks;
 extern const struct state_kind state_timezone;
 extern const struct state_kind state_umask;
 extern const struct state_kind state_url_rewriter;

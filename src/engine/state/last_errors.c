@@ -11,6 +11,8 @@ static WORKER_LOCAL zend_date_globals *date;
 /* ext/openssl installs no header. Its variables are one or two pointers, each to a queue from malloc(). */
 static WORKER_LOCAL void **openssl_queues;
 static WORKER_LOCAL size_t openssl_queue_count;
+/* Nor does ext/intl. Its last error is the two words before the variable of intl.error_level. */
+static WORKER_LOCAL uintptr_t *intl_error;
 
 /* For the extensions whose variables begin with the number. */
 static void track_error_number(const char *module)
@@ -18,6 +20,23 @@ static void track_error_number(const char *module)
     int *number = libphp_module_globals(module, sizeof(int));
     if (number != NULL)
         STATE_TRACK_ZEROED(*number);
+}
+
+static void track_intl_error(void)
+{
+    const zend_ini_entry *entry = libphp_ini_entry("intl.error_level");
+    if (entry == NULL || (size_t)entry->mh_arg1 != 6 * sizeof(uintptr_t))
+        return;
+    intl_error = (uintptr_t *)libphp_ini_globals(entry) + 4;
+    state_track_zeroed(intl_error, 2 * sizeof(uintptr_t));
+}
+
+/* Any call that succeeds frees the message. */
+static void free_intl_error(void)
+{
+    zval locale;
+    ZVAL_CHAR(&locale, 'C');
+    libphp_call("locale_get_primary_language", &locale, NULL);
 }
 
 static bool adopt(void)
@@ -33,6 +52,7 @@ static bool adopt(void)
     STATE_TRACK_ZEROED(PCRE_G(error_code));
     track_error_number("posix");
     track_error_number("sockets");
+    track_intl_error();
     date = libphp_module_globals("date", sizeof(*date));
     STATE_TRACK_ZEROED(date->last_errors);
 
@@ -66,6 +86,8 @@ static void end(void)
         free_date_messages(date->last_errors->warning_messages, date->last_errors->warning_count);
         efree(date->last_errors);
     }
+    if (intl_error != NULL && (intl_error[0] | intl_error[1]) != 0)
+        free_intl_error();
     for (size_t i = 0; i < openssl_queue_count; i++) {
         if (openssl_queues[i] != NULL)
             free(openssl_queues[i]);

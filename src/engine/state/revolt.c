@@ -4,7 +4,7 @@
  * is lent to one request at a time.
  */
 #include "engine/compat/libphp.h"
-#include "engine/graveyard.h"
+#include "engine/recycle.h"
 #include "engine/state/kinds.h"
 
 enum {
@@ -80,18 +80,31 @@ static void begin(void)
     has_borrowed_driver = true;
 }
 
+/* Whether exit, a timeout or a fatal error tore through the loop. It then takes "main" for suspended, for ever. */
+static bool is_broken(zend_object *driver)
+{
+    zend_class_entry *base = driver->ce;
+    while (base->parent != NULL)
+        base = base->parent;
+    const zend_property_info *info = zend_hash_str_find_ptr(&base->properties_info, ZEND_STRL("fiber"));
+    const zval *value = info != NULL && !(info->flags & ZEND_ACC_STATIC) ? OBJ_PROP(driver, info->offset) : NULL;
+    return value != NULL && Z_TYPE_P(value) == IS_OBJECT && Z_OBJCE_P(value) == zend_ce_fiber &&
+           (((zend_fiber *)Z_OBJ_P(value))->flags & (ZEND_FIBER_FLAG_THREW | ZEND_FIBER_FLAG_BAILOUT));
+}
+
 static void end(void)
 {
     zval values[STATIC_COUNT];
     take(values);
-    if (has_borrowed_driver)
-        is_driver_lent = false;
+    if (has_borrowed_driver) {
+        is_driver_lent = is_broken(Z_OBJ(bootstrap_values[DRIVER]));
+        if (is_driver_lent)
+            recycle_now("a request ended inside the bootstrap's event loop");
+    }
     for (size_t i = 0; i < STATIC_COUNT; i++) {
         /* A loop refers to itself, so it is the cycle collector that frees it, with its destructors. */
-        if (Z_REFCOUNTED(values[i]) && Z_REFCOUNT(values[i]) > 1)
-            zval_ptr_dtor(&values[i]);
-        else
-            graveyard_add(&values[i]);
+        if (Z_REFCOUNTED(values[i]))
+            state_release(Z_COUNTED(values[i]));
     }
 }
 

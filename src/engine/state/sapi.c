@@ -114,8 +114,10 @@ static void close_body(php_stream *body)
             return;
         }
         if (stream->ops != &spent_input && strcmp(stream->ops->label, "Input") == 0 &&
-            *(php_stream **)stream->abstract == body)
+            *(php_stream **)stream->abstract == body) {
             stream->ops = &spent_input;
+            stream->readpos = stream->writepos = 0;
+        }
     }
     ZEND_HASH_FOREACH_END();
 }

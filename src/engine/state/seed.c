@@ -33,10 +33,17 @@ static void startup(void)
     php_seed_function = original != NULL ? original : alias;
 }
 
-static php_random_status_state_mt19937 *take(void)
+static void forget(void)
 {
     RANDOM_G(mt19937_seeded) = false;
-    return memcpy(emalloc(sizeof(*GENERATOR)), GENERATOR, sizeof(*GENERATOR));
+    GENERATOR->mode = MT_RAND_MT19937;
+}
+
+static php_random_status_state_mt19937 *take(void)
+{
+    php_random_status_state_mt19937 *state = memcpy(pemalloc(sizeof(*state), true), GENERATOR, sizeof(*state));
+    forget();
+    return state;
 }
 
 static void put(const php_random_status_state_mt19937 *state)
@@ -69,14 +76,20 @@ static void resume(void *saved)
 {
     if (is_chosen) {
         put(*(void **)saved);
-        efree(*(void **)saved);
+        free(*(void **)saved);
     }
 }
 
 static void end(void)
 {
     if (is_chosen)
-        RANDOM_G(mt19937_seeded) = false;
+        forget();
+}
+
+static void restore(void)
+{
+    begin();
+    free(baseline);
 }
 
 const struct state_kind state_seed = {
@@ -89,5 +102,5 @@ const struct state_kind state_seed = {
     .suspend = suspend,
     .resume = resume,
     .end = end,
-    .restore = begin,
+    .restore = restore,
 };

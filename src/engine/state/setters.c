@@ -30,11 +30,8 @@ static ZEND_NAMED_FUNCTION(call_setter)
     size_t i = 0;
     while (strcmp(ZSTR_VAL(EX(func)->common.function_name), setters[i].name) != 0)
         i++;
-    if (current_request != NULL && ZEND_NUM_ARGS() > 0 && !errors_are_silenced()) {
-        if (Z_ISUNDEF(baselines[i]))
-            libphp_call(setters[i].name, NULL, &baselines[i]);
+    if (current_request != NULL && ZEND_NUM_ARGS() > 0 && !errors_are_silenced())
         changed |= 1U << i;
-    }
     setters[i].original(INTERNAL_FUNCTION_PARAM_PASSTHRU);
 }
 
@@ -46,8 +43,15 @@ static void startup(void)
     }
 }
 
+static void get(size_t i, zval *value)
+{
+    libphp_call(setters[i].name, &EG(uninitialized_zval), value);
+}
+
 static bool adopt(void)
 {
+    for (size_t i = 0; i < ARRAY_LENGTH(setters); i++)
+        get(i, &baselines[i]);
     STATE_TRACK(changed);
     return true;
 }
@@ -62,7 +66,7 @@ static void suspend(void *saved)
 {
     for (size_t i = 0; changed >> i != 0; i++) {
         if (changed & 1U << i) {
-            libphp_call(setters[i].name, NULL, (zval *)saved + i);
+            get(i, (zval *)saved + i);
             set(i, &baselines[i]);
         }
     }

@@ -1,4 +1,5 @@
 /* The request's shutdown functions. The bootstrap's run when the worker ends. */
+#include "engine/graveyard.h"
 #include "engine/state/kinds.h"
 
 #include <ext/standard/basic_functions.h>
@@ -9,11 +10,18 @@ static bool adopt(void)
     return true;
 }
 
-/* One that a later destructor registers never runs, as in PHP, and is let go with the cell. */
 static void finish(void)
 {
     if (BG(user_shutdown_function_names) != NULL)
         php_free_shutdown_functions();
 }
 
-const struct state_kind state_shutdown_functions = {.name = "shutdown_functions", .adopt = adopt, .finish = finish};
+/* One that a later destructor registers never runs, as in PHP. */
+static void end(void)
+{
+    if (BG(user_shutdown_function_names) != NULL)
+        graveyard_add_counted((zend_refcounted *)BG(user_shutdown_function_names));
+}
+
+const struct state_kind state_shutdown_functions = {
+    .name = "shutdown_functions", .adopt = adopt, .finish = finish, .end = end};

@@ -5,7 +5,7 @@
 #include "engine/state/keep.h"
 
 #define MAX_KINDS 40
-#define MAX_CELLS 128
+#define MAX_CELLS 160
 #define MAX_CELL_BYTES 4096
 
 struct cell {
@@ -80,6 +80,26 @@ void state_track_zeroed(void *cell, size_t size)
 {
     state_track(cell, size);
     memset(cell, 0, size);
+}
+
+void state_refresh_cells(void)
+{
+    load_cells(table.cells, table.cells + table.cell_count, table.fresh);
+}
+
+void state_adopt_cells(void)
+{
+    store_cells(table.cells, table.cells + table.cell_count, table.fresh);
+}
+
+void state_release(zend_refcounted *value)
+{
+    if (GC_REFCOUNT(value) == 1) {
+        graveyard_add_counted(value);
+    } else {
+        GC_DELREF(value);
+        gc_check_possible_root(value);
+    }
 }
 
 void state_startup(void)

@@ -56,6 +56,13 @@ void state_track(void *cell, size_t size);
 void state_track_zeroed(void *cell, size_t size);
 #define STATE_TRACK_ZEROED(cell) state_track_zeroed(&(cell), sizeof(cell)) // NOLINT(bugprone-sizeof-expression)
 
+/* For ini, whose handlers write to the cells of kinds that have already left: undoes such writes, or makes them last. */
+void state_refresh_cells(void);
+void state_adopt_cells(void);
+
+/* From end(): drops a reference, and leaves it to the graveyard only if it is the last. */
+void state_release(zend_refcounted *value);
+
 /* Once in the host. Refuses to start if WORKER_KEEP has a name that means nothing. */
 void state_startup(void);
 
