@@ -1,10 +1,11 @@
 # shellcheck shell=bash disable=SC2034
 # The Debian packages that each script needs, and the function that installs them.
 
-BUILD_PACKAGES=(
+COMPILER_PACKAGES=(
     cmake make gcc libc6-dev pkg-config
-    libuv1-dev libjansson-dev libxml2-dev libssl-dev php-dev libphp-embed
+    libuv1-dev libjansson-dev libxml2-dev libssl-dev
 )
+BUILD_PACKAGES=("${COMPILER_PACKAGES[@]}" php-dev libphp-embed)
 SYMFONY_PACKAGES=(php-symfony-framework-bundle php-symfony-yaml composer)
 TEST_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"
