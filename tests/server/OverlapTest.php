@@ -1,0 +1,123 @@
+<?php
+
+namespace Yoke\Tests;
+
+final class OverlapTest extends ServerTestCase
+{
+    /** Answers with the most requests that were ever inside at once. */
+    private function counting(string $wait, mixed ...$options): Server
+    {
+        return $this->worker("\$now++; \$most = max(\$most, \$now); $wait; \$now--; echo \$most;", '$now = 0; $most = 0;', ...$options);
+    }
+
+    private static function mostOf(array $responses): int
+    {
+        return max(array_map(fn ($response) => (int) $response->body, $responses));
+    }
+
+    public function testAWorkerTakesRequestsUpToItsLimitAndTheRestWait(): void
+    {
+        foreach ([1, 3] as $limit) {
+            $server = $this->counting('gate(park: true)', env: ['WORKER_MAX_CONCURRENCY' => $limit]);
+            $clients = array_map(fn () => $server->begin(), range(1, $limit + 2));
+            $server->gate()->waitForArrival($limit);
+            $server->waitForMetric('oxphp_queue_depth', 2);
+            $server->gate()->open();
+            $this->assertSame($limit, self::mostOf(array_map(fn ($client) => $client->read(), $clients)));
+        }
+    }
+
+    public function testHundredsParkAtOnce(): void
+    {
+        $server = $this->counting('while ($most < 300) oxphp_sleep(0.02)');
+        $this->assertSame(300, self::mostOf($server->getAll(array_fill(0, 300, '/'))));
+    }
+
+    public function testWithoutAParkRequestsAreStrictlySerial(): void
+    {
+        $server = $this->counting('
+            usleep(2000); time_nanosleep(0, 1000); shell_exec("true"); session_id("same"); session_start();
+            $pair = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0); $none = null; stream_select($pair, $none, $none, 0, 1000);
+            echo str_repeat(" ", 300000); flush()');
+        $this->assertSame(1, self::mostOf($server->getAll(array_fill(0, 8, '/'))));
+    }
+
+    public function testAWorkerNearItsMemoryLimitTakesNoMore(): void
+    {
+        $server = $this->counting('$held = str_repeat($_SERVER["REQUEST_URI"], 9 << 20); gate(park: true)', ini: ['memory_limit' => '36M']);
+        $this->skipUnless(getenv('USE_ZEND_ALLOC') !== '0', 'PHP counts no memory without its own allocator');
+        $clients = array_map(fn () => $server->begin(), range(1, 6));
+        $server->gate()->waitForArrival(3);
+        $server->waitForMetric('oxphp_queue_depth', 3);
+        $server->gate()->open();
+        foreach ($clients as $client) {
+            $this->assertResponse(200, '3', $client->read());
+        }
+    }
+
+    public function testAFreeWorkerIsPreferredToOneWithAParkedRequest(): void
+    {
+        $server = $this->worker(
+            'if ($_GET) { note(oxphp_worker_id()); gate(park: true); } echo oxphp_worker_id();',
+            env: ['PHP_WORKERS' => 2],
+        );
+        $parked = $server->begin('/?park');
+        [$busy] = $server->waitForNotes();
+        for ($round = 0; $round < 20; $round++) {
+            $server->waitForMetric('oxphp_workers_idle', 1);
+            $this->assertSame((string) (1 - $busy), $server->get()->body);
+        }
+        $server->gate()->open();
+        $this->assertSame("$busy", $parked->read()->body);
+    }
+
+    public static function noParkZones(): array
+    {
+        return [
+            'autoloader' => ['spl_autoload_register($wait); class_exists("Missing"); spl_autoload_unregister($wait)'],
+            'cycle collector' => ['$cycle = new Last($wait); $cycle->self = $cycle; unset($cycle); gc_collect_cycles()'],
+            'compiler' => ['set_error_handler($wait); eval(\'return function ($a = 1, $b) {};\')'],
+            'tick function' => ['register_tick_function($wait); declare(ticks=1) { $a = 1; } unregister_tick_function($wait)'],
+            'array_multisort' => ['$list = [new Text($wait), "a"]; array_multisort($list, SORT_STRING)'],
+            'collator' => ['$list = [new Text($wait), "a"]; (new Collator("en"))->sort($list)', 'intl'],
+        ];
+    }
+
+    /** @dataProvider noParkZones */
+    #[\PHPUnit\Framework\Attributes\DataProvider('noParkZones')]
+    public function testAWaitBlocksWhereAParkWouldHurtNeighbours(string $code, string $extension = 'Core'): void
+    {
+        $this->requireExtension($extension);
+        $server = $this->worker(
+            "if (\$_GET) { $code; gate('after', park: true); } else { note('neighbour'); }",
+            boot: '$wait = function () { static $waited; if (!$waited) { $waited = true; gate(park: true); note("waited"); } return true; };
+            class Last { public $self; function __construct(public $call) {} function __destruct() { ($this->call)(); } }
+            class Text { function __construct(public $call) {} function __toString() { ($this->call)(); return ""; } }',
+        );
+        $waiting = $server->begin('/?wait');
+        $server->gate()->waitForArrival();
+        $neighbour = $server->begin();
+        $server->waitForMetric('oxphp_queue_depth', 1);
+        $server->gate()->open();
+        $this->assertSame(200, $neighbour->read()->status);
+        $server->gate('after')->open();
+        $this->assertSame(200, $waiting->read()->status);
+        $this->assertSame(['waited', 'neighbour'], $server->notes());
+    }
+
+    public function testRequestsCanParkInsideCallbacksOfBuiltInFunctions(): void
+    {
+        $server = $this->worker('
+            $nap = function ($value) { oxphp_usleep(random_int(0, 2000)); return $value; };
+            $n = $_GET["n"];
+            echo preg_replace_callback("/(\d+)-/", fn ($match) => $nap($match[1]), "$n-$n-"),
+                json_encode([new class ($nap, $n) implements JsonSerializable {
+                    function __construct(private $nap, private $n) {}
+                    function jsonSerialize(): mixed { return ($this->nap)([$this->n]); }
+                }], depth: 2),
+                implode(filter_input_array(INPUT_GET, array_fill_keys(["n", "m"], ["filter" => FILTER_CALLBACK, "options" => $nap])));');
+        foreach ($server->getAll(array_map(fn ($n) => "/?n=$n&m=$n", range(0, 39))) as $n => $response) {
+            $this->assertSame("$n{$n}[[\"$n\"]]$n$n", $response->body);
+        }
+    }
+}
