@@ -98,7 +98,7 @@ final class FiberTest extends ServerTestCase
                 }), ["a", "b"]);
                 $results = Amp\Future\await($futures);
                 ksort($results);
-                EventLoop::defer(fn () => print "deferred ");
+                EventLoop::defer(function () { echo "deferred "; });
                 EventLoop::run();
                 echo implode(" ", $results), " ", $local->get();', '$inside = 0; $local = new EventLoop\FiberLocal(fn () => null);' . $boot);
             foreach ([1, 2] as $_) {
@@ -111,7 +111,7 @@ final class FiberTest extends ServerTestCase
 
     public function testACallbackLeftInARequestsLoopNeverRunsInAnother(): void
     {
-        $server = $this->amphp('Amp\delay(0); EventLoop::defer(fn () => print "left over"); echo "done";');
+        $server = $this->amphp('Amp\delay(0); EventLoop::defer(function () { echo "left over"; }); echo "done";');
         $this->assertSame(['done', 'done'], [$server->get()->body, $server->get()->body]);
     }
 

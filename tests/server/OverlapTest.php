@@ -44,7 +44,7 @@ final class OverlapTest extends ServerTestCase
 
     public function testAWorkerNearItsMemoryLimitTakesNoMore(): void
     {
-        $server = $this->counting('$held = str_repeat($_SERVER["REQUEST_URI"], 9 << 20); gate(park: true)', ini: ['memory_limit' => '36M']);
+        $server = $this->counting('$held = str_repeat($_SERVER["REQUEST_URI"], 9 << 20); gate(park: true); $held[0]', ini: ['memory_limit' => '36M']);
         $this->skipUnless(getenv('USE_ZEND_ALLOC') !== '0', 'PHP counts no memory without its own allocator');
         $clients = array_map(fn () => $server->begin(), range(1, 6));
         $server->gate()->waitForArrival(3);
@@ -59,13 +59,15 @@ final class OverlapTest extends ServerTestCase
     {
         $server = $this->worker(
             'if ($_GET) { note(oxphp_worker_id()); gate(park: true); } echo oxphp_worker_id();',
+            boot: 'symlink("/proc/" . readlink("/proc/thread-self"), "tmp/worker" . oxphp_worker_id());',
             env: ['PHP_WORKERS' => 2],
         );
         $parked = $server->begin('/?park');
         [$busy] = $server->waitForNotes();
+        $free = 1 - $busy;
         for ($round = 0; $round < 20; $round++) {
-            $server->waitForMetric('oxphp_workers_idle', 1);
-            $this->assertSame((string) (1 - $busy), $server->get()->body);
+            $this->waitUntil(fn () => str_contains((string) @file_get_contents("$server->dir/tmp/worker$free/stat"), ') S '), 'it to sleep');
+            $this->assertSame("$free", $server->get()->body);
         }
         $server->gate()->open();
         $this->assertSame("$busy", $parked->read()->body);

@@ -4,14 +4,27 @@
 #include "engine/hooks/functions.h"
 #include "engine/state/kinds.h"
 
+#include <sched.h>
+
 static zif_handler php_chdir_function;
 
 static WORKER_LOCAL zval baseline;
 static WORKER_LOCAL bool has_moved;
 
+/* Thread-safe PHP only pretends to move, which libraries and the children of proc_open() would not notice. */
+static void move_thread(void)
+{
+#ifdef ZTS
+    char path[MAXPATHLEN];
+    if (VCWD_GETCWD(path, sizeof(path)) != NULL && unshare(CLONE_FS) == 0)
+        (void)!chdir(path);
+#endif
+}
+
 static ZEND_NAMED_FUNCTION(change_directory)
 {
     php_chdir_function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
+    move_thread();
     if (current_request != NULL && !errors_are_silenced())
         has_moved = true;
 }
@@ -38,6 +51,7 @@ static void move_to(zval *path)
 
 static bool adopt(void)
 {
+    move_thread();
     read_directory(&baseline);
     STATE_TRACK_ZEROED(has_moved);
     return true;
