@@ -60,10 +60,10 @@ bool deadline_is_unwinding(void)
 static void unwind(struct request *request)
 {
     request->outcome.is_neutral = true;
-    request->outcome.ended_in_internal_call |= frames_find_internal_call("") != NULL;
+    request->outcome.ended_in_internal_call |= frames_are_in_internal_call();
     deadline_restart();
     if (request->outcome.expiries > MAX_CLEAN_EXPIRIES || !unwind_throw_exit())
-        guard_bail_out();
+        guard_bail_out(true);
 }
 
 static void describe_expiry(char *text, size_t size)
@@ -182,6 +182,7 @@ void deadline_startup(void)
 
 void deadline_prepare_worker(void)
 {
+    libphp_prepare_worker();
     zend_ini_entry *entry = libphp_ini_entry("max_execution_time");
     entry->on_modify = on_limit_change;
     limit_seconds = EG(timeout_seconds);

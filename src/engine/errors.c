@@ -136,13 +136,13 @@ static void fail_request(struct request *request, const struct diagnostic *diagn
     } else {
         outcome->failure = is_out_of_memory ? "out of memory" : "fatal error";
         outcome->ran_out_of_memory |= is_out_of_memory;
-        outcome->ended_in_internal_call |= frames_find_internal_call("") != NULL;
+        outcome->ended_in_internal_call |= frames_are_in_internal_call();
     }
     if (request_with_client() != NULL)
         response_fail(request, 500);
     report(diagnostic, E_DONT_BAIL, true);
     if (!is_uncaught_exception && !libphp_unwinds_by_itself())
-        guard_bail_out();
+        guard_bail_out(is_out_of_memory);
 }
 
 static void on_error(int type, zend_string *file, const uint32_t line, zend_string *message)

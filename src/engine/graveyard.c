@@ -2,6 +2,8 @@
 
 #include "engine/guard.h"
 
+#include <zend_generators.h>
+
 WORKER_LOCAL size_t graveyard_count;
 
 static WORKER_LOCAL zend_refcounted **graves;
@@ -22,14 +24,22 @@ void graveyard_add_exception(void)
     EG(exception) = NULL;
 }
 
+/* Only their destructors give a suspended Fiber's stack back, and undo a generator's `yield from`. */
+static bool needs_destructor(const zend_object *object)
+{
+    if (object->ce != zend_ce_generator)
+        return object->ce == zend_ce_fiber;
+    const zend_execute_data *frame = ((const zend_generator *)object)->execute_data;
+    return frame == NULL || !(frame->func->op_array.fn_flags & ZEND_ACC_HAS_FINALLY_BLOCK);
+}
+
 /* Marks every object as destructed, and returns those that were not, by handle. */
 static zend_object **suspend_destructors(uint32_t count)
 {
     zend_object **marked = pecalloc(count, sizeof(zend_object *), true);
     for (uint32_t handle = 1; handle < count; handle++) {
         zend_object *object = EG(objects_store).object_buckets[handle];
-        /* Only its destructor gives a suspended Fiber's stack back. */
-        if (IS_OBJ_VALID(object) && !(OBJ_FLAGS(object) & IS_OBJ_DESTRUCTOR_CALLED) && object->ce != zend_ce_fiber) {
+        if (IS_OBJ_VALID(object) && !(OBJ_FLAGS(object) & IS_OBJ_DESTRUCTOR_CALLED) && !needs_destructor(object)) {
             GC_ADD_FLAGS(object, IS_OBJ_DESTRUCTOR_CALLED);
             marked[handle] = object;
         }

@@ -13,19 +13,22 @@
 /* The destructor of an exception can throw another, for ever. */
 #define MAX_SETTLE_ROUNDS 16
 
-void guard_bail_out(void)
+void guard_bail_out(bool is_anywhere)
 {
     const char *damage = repair_prepare_bailout();
     if (damage != NULL)
         recycle_now(damage);
-    if (libphp_is_as_built())
-        frames_bury(current_request->outcome.ran_out_of_memory);
+    /* That function catches the bailout, and its caller carries on. */
+    if (libphp_is_as_built() && frames_find_internal_call("opcache_compile_file") == NULL)
+        frames_bury(is_anywhere);
     zend_bailout();
 }
 
 static void recover_from_bailout(struct request *request)
 {
     struct outcome *outcome = &request->outcome;
+    /* SoapClient bails out and catches that itself whenever it throws a SoapFault. */
+    bool was_caught_by_extension = EG(current_execute_data) != NULL;
     fiber_reset_frames(&request->fiber);
     errors_reset();
     request->no_park_depth = 0;
@@ -34,7 +37,7 @@ static void recover_from_bailout(struct request *request)
     if (damage != NULL)
         recycle_now(damage);
     /* An extension bailed out by itself, without an error. */
-    if (outcome->failure == NULL && !outcome->is_neutral) {
+    if (outcome->failure == NULL && !outcome->is_neutral && !was_caught_by_extension) {
         outcome->failure = "fatal error";
         if (request_with_client() != NULL)
             response_fail(request, 500);

@@ -14,8 +14,11 @@ bool guard_call(void (*code)(void));
 /* Deals with what code run under GUARD_TRY left behind. Returns true if there was nothing. */
 bool guard_settle(void);
 
-/* Abandons the running code, as a fatal error does, without losing what its frames hold. */
-__attribute__((noreturn)) void guard_bail_out(void);
+/*
+ * Abandons the running code, as a fatal error does, without losing what its frames hold. `is_anywhere`: unlike an error
+ * that an instruction raises, this can come before, within or after the current one.
+ */
+__attribute__((noreturn)) void guard_bail_out(bool is_anywhere);
 
 /* Whether the request has no code of its own on the stack, and is only being wound up. */
 static inline bool guard_is_cleaning_up(void)

@@ -79,7 +79,7 @@ void recycle_reapply_memory_limit(void)
 
 static void note_aftermath(const struct outcome *outcome)
 {
-    verdict.saw_abort_in_internal_call |= outcome->ended_in_internal_call;
+    verdict.saw_abort_in_internal_call |= outcome->ended_in_internal_call || outcome->ran_out_of_memory;
     verdict.ran_out_of_memory |= outcome->ran_out_of_memory;
     verdict.is_limit_pending |= outcome->ran_out_of_memory;
     if (outcome->failure != NULL && !libphp_is_as_built()) {
@@ -135,14 +135,29 @@ static bool apply_memory_limit(void)
     return zend_set_memory_limit((size_t)PG(memory_limit)) == SUCCESS;
 }
 
+/* The limit counts whole chunks, and a few survivors of a full heap can pin most of them. */
+static bool has_lost_half_its_room(void)
+{
+    size_t before = MAX(verdict.idle_usage, verdict.boot_usage);
+    size_t limit = (size_t)PG(memory_limit);
+    return before < limit && zend_memory_usage(true) > before + MAX((limit - before) / 2, MAX_GROWTH_AFTER_ABORT);
+}
+
 static void restore_memory_limit(void)
 {
     if (verdict.ran_out_of_memory)
         upkeep_collect_cycles();
     verdict.is_limit_pending = !apply_memory_limit();
-    if (verdict.is_limit_pending && verdict.ran_out_of_memory && worker.in_flight == 0 && !is_leaving())
-        recycle_now("an out-of-memory error left more than memory_limit in use");
-    verdict.ran_out_of_memory &= verdict.is_limit_pending;
+    /* A limit that the failed request raised stays raised while others are in flight, so that is no verdict yet. */
+    if (worker.in_flight > 0)
+        return;
+    if (verdict.ran_out_of_memory && !is_leaving()) {
+        if (verdict.is_limit_pending)
+            recycle_now("an out-of-memory error left more than memory_limit in use");
+        else if (has_lost_half_its_room())
+            recycle_now("an out-of-memory error left too little room under memory_limit");
+    }
+    verdict.ran_out_of_memory = false;
 }
 
 /* Garbage is no leak, so a size counts only after a collection. */
@@ -156,7 +171,7 @@ static bool exceeds(size_t ceiling)
 
 void recycle_check_memory(void)
 {
-    if (verdict.is_limit_pending)
+    if (verdict.is_limit_pending || (verdict.ran_out_of_memory && worker.in_flight == 0))
         restore_memory_limit();
     size_t ceiling = memory_ceiling();
     if (exceeds(ceiling))

@@ -16,6 +16,68 @@ const zend_execute_data *frames_find_internal_call(const char *prefix)
     return NULL;
 }
 
+/* The position is elsewhere while an exception is being handled. */
+static bool is_at_own_instruction(const zend_execute_data *frame)
+{
+    if (frame == NULL || frame->func == NULL || !ZEND_USER_CODE(frame->func->type))
+        return false;
+    const zend_op_array *code = &frame->func->op_array;
+    return frame->opline >= code->opcodes && frame->opline < code->opcodes + code->last;
+}
+
+/* An instruction that calls __get(), offsetGet(), a generator or the like holds references in C, as a built-in does. */
+static bool is_called_by_an_instruction(void)
+{
+    for (const zend_execute_data *frame = EG(current_execute_data); frame != NULL; frame = frame->prev_execute_data) {
+        const zend_execute_data *caller = frame->prev_execute_data;
+        if ((ZEND_CALL_INFO(frame) & ZEND_CALL_TOP) && caller != NULL &&
+            (caller->func == NULL || ZEND_USER_CODE(caller->func->type)))
+            return true;
+    }
+    return false;
+}
+
+bool frames_are_in_internal_call(void)
+{
+    const zend_execute_data *frame = EG(current_execute_data);
+    if (frames_find_internal_call("") != NULL || is_called_by_an_instruction())
+        return true;
+    if (!is_at_own_instruction(frame) || frame->opline == frame->func->op_array.opcodes)
+        return false;
+#ifdef ZEND_FRAMELESS_ICALL_0
+    if (ZEND_OP_IS_FRAMELESS_ICALL(frame->opline->opcode))
+        return true;
+#endif
+    /* PHP 8.2 notices an interrupt once the call is off the stack, with its result not yet stored. */
+    uint8_t previous = frame->opline[-1].opcode;
+    return previous == ZEND_DO_ICALL || previous == ZEND_DO_FCALL || previous == ZEND_DO_FCALL_BY_NAME;
+}
+
+bool frames_is_returning(const zend_execute_data *frame)
+{
+    const zend_op *instruction = frame->opline;
+    switch (instruction->opcode) {
+    case ZEND_FREE:
+    case ZEND_FE_FREE:
+        return instruction->extended_value & ZEND_FREE_ON_RETURN;
+    case ZEND_RETURN:
+    case ZEND_RETURN_BY_REF:
+    case ZEND_GENERATOR_RETURN:
+    case ZEND_VERIFY_RETURN_TYPE:
+    case ZEND_JMP:
+        while (instruction-- > frame->func->op_array.opcodes) {
+            if (instruction->opcode == ZEND_FREE || instruction->opcode == ZEND_FE_FREE)
+                return instruction->extended_value & ZEND_FREE_ON_RETURN;
+            if (instruction->opcode != ZEND_FAST_CALL && instruction->opcode != ZEND_DISCARD_EXCEPTION &&
+                instruction->opcode != ZEND_VERIFY_RETURN_TYPE)
+                break;
+        }
+        return false;
+    default:
+        return false;
+    }
+}
+
 bool frames_is_send(const zend_op *instruction)
 {
     switch (instruction->opcode) {
@@ -56,6 +118,19 @@ static void bury_symbol_table(zend_array *table)
     ZEND_HASH_FOREACH_END();
 }
 
+/* The pieces of an interpolated string that were stored before this position. */
+static void bury_rope(const zend_op *position, uint32_t slot, zend_string **pieces)
+{
+    const zend_op *last = position;
+    while ((last->opcode != ZEND_ROPE_ADD && last->opcode != ZEND_ROPE_INIT) || last->result.var != slot)
+        last--;
+    uint32_t count = (last->opcode == ZEND_ROPE_ADD ? last->extended_value : 0) + (last != position);
+    for (uint32_t i = 0; i < count; i++) {
+        if (!ZSTR_IS_INTERNED(pieces[i]))
+            graveyard_add_counted((zend_refcounted *)pieces[i]);
+    }
+}
+
 static void bury_temporaries(zend_execute_data *frame, uint32_t position)
 {
     const zend_op_array *code = &frame->func->op_array;
@@ -65,10 +140,29 @@ static void bury_temporaries(zend_execute_data *frame, uint32_t position)
         zval *value = ZEND_CALL_VAR(frame, range->var & ~ZEND_LIVE_MASK);
         if (position < range->start || position >= range->end)
             continue;
+        if (kind == ZEND_LIVE_ROPE)
+            bury_rope(frame->opline, range->var & ~ZEND_LIVE_MASK, (zend_string **)value);
         if (kind == ZEND_LIVE_LOOP && Z_TYPE_P(value) != IS_ARRAY && Z_FE_ITER_P(value) != (uint32_t)-1)
             zend_hash_iterator_del(Z_FE_ITER_P(value));
         if (kind == ZEND_LIVE_TMPVAR || kind == ZEND_LIVE_LOOP || kind == ZEND_LIVE_NEW)
             graveyard_add(value);
+    }
+}
+
+/* A finally block holds back the exception or the `return` that led to it. */
+static void bury_held_by_finally(zend_execute_data *frame, uint32_t position)
+{
+    const zend_op_array *code = &frame->func->op_array;
+    for (uint32_t i = 0; i < (uint32_t)code->last_try_catch; i++) {
+        const zend_try_catch_element *block = &code->try_catch_array[i];
+        if (position < block->finally_op || position >= block->finally_end)
+            continue;
+        zval *held = ZEND_CALL_VAR(frame, code->opcodes[block->finally_end].op1.var);
+        const zend_op *entry = Z_OPLINE_NUM_P(held) != (uint32_t)-1 ? &code->opcodes[Z_OPLINE_NUM_P(held)] : NULL;
+        if (entry != NULL && (entry->op2_type & (IS_TMP_VAR | IS_VAR)))
+            graveyard_add(ZEND_CALL_VAR(frame, entry->op2.var));
+        if (Z_OBJ_P(held) != NULL)
+            graveyard_add_counted((zend_refcounted *)Z_OBJ_P(held));
     }
 }
 
@@ -82,13 +176,14 @@ static void bury_unfinished_calls(zend_execute_data *frame, uint32_t position)
 
 static void bury_work_in_progress(zend_execute_data *frame)
 {
-    const zend_op_array *code = &frame->func->op_array;
     const zend_op *instruction = frame->opline;
-    /* It is elsewhere while an exception is being handled, and then some of this is freed already. */
-    if (instruction < code->opcodes || instruction >= code->opcodes + code->last)
+    /* Some of this is freed already. */
+    if (!is_at_own_instruction(frame) || frames_is_returning(frame))
         return;
-    uint32_t position = (uint32_t)(instruction - code->opcodes);
+    uint32_t position = (uint32_t)(instruction - frame->func->op_array.opcodes);
     bury_temporaries(frame, position);
+    if (instruction->opcode != ZEND_DISCARD_EXCEPTION)
+        bury_held_by_finally(frame, position);
     if (frame->call != NULL && !frames_is_send(instruction) && instruction->opcode != ZEND_CHECK_UNDEF_ARGS)
         bury_unfinished_calls(frame, position);
 }
@@ -118,7 +213,32 @@ static void abandon_generator(zend_execute_data *frame)
     zend_generator *generator = (zend_generator *)frame->return_value;
     frame->call = NULL;
     frame->opline = frame->func->op_array.opcodes;
-    GC_ADD_FLAGS(&generator->std, IS_OBJ_DESTRUCTOR_CALLED);
+    generator->flags &= ~ZEND_GENERATOR_IN_FIBER;
+    if (frame->func->op_array.fn_flags & ZEND_ACC_HAS_FINALLY_BLOCK)
+        GC_ADD_FLAGS(&generator->std, IS_OBJ_DESTRUCTOR_CALLED);
+}
+
+/* Against recursion, PHP skips __get() and its kin for a property while one of them runs for it. */
+static void release_property_guards(const zend_execute_data *frame)
+{
+    if (Z_TYPE(frame->This) != IS_OBJECT)
+        return;
+    zend_object *object = Z_OBJ(frame->This);
+    const zend_class_entry *class = object->ce;
+    const zend_function *method = frame->func;
+    if (!(class->ce_flags & ZEND_ACC_USE_GUARDS) ||
+        (method != class->__get && method != class->__set && method != class->__isset && method != class->__unset))
+        return;
+    zval *guards = &object->properties_table[class->default_properties_count];
+    Z_EXTRA_P(guards) = 0;
+    if (Z_TYPE_P(guards) != IS_ARRAY)
+        return;
+    zend_string *name;
+    ZEND_HASH_MAP_FOREACH_STR_KEY(Z_ARRVAL_P(guards), name)
+    {
+        *zend_get_property_guard(object, name) = 0;
+    }
+    ZEND_HASH_FOREACH_END();
 }
 
 /* While PHP works out the default of a skipped named argument, the callee's frame is current but not set up. */
@@ -135,6 +255,7 @@ void frames_bury(bool is_mid_instruction)
         uint32_t info = ZEND_CALL_INFO(frame);
         if (frame->func == NULL || is_unstarted(frame))
             continue;
+        release_property_guards(frame);
         if (ZEND_USER_CODE(frame->func->type))
             bury_user_frame(frame, !is_mid_instruction || frame != EG(current_execute_data));
         else

@@ -6,7 +6,23 @@
 #include <zend_constants.h>
 #include <zend_exceptions.h>
 
+#include <dlfcn.h>
+
+/* A patch release can add to PHP's globals only at their end. */
+#ifdef ZEND_HAS_OOM
+#define DELAYED_OOM_OFFSET offsetof(zend_executor_globals, delayed_oom)
+static_assert(sizeof(struct delayed_oom) == sizeof(zend_oom_info) && (int)OOM_HANDLING == (int)ZEND_OOM_STATE_HANDLING,
+              "PHP's record of a delayed out-of-memory error has changed");
+#else
+#define DELAYED_OOM_OFFSET sizeof(zend_executor_globals)
+#endif
+
 static bool is_as_built;
+/* NULL where the libphp that runs reports the error at once. */
+static void (*handle_delayed_oom)(void);
+static struct delayed_oom never_delayed;
+
+WORKER_LOCAL struct delayed_oom *libphp_delayed_oom = &never_delayed;
 
 const char *libphp_version(void)
 {
@@ -18,8 +34,6 @@ bool libphp_is_as_built(void)
     return is_as_built;
 }
 
-#ifdef ZEND_HAS_OOM
-
 /*
  * Past its hard limit PHP would end the process, and with it every other request and thread. This ends the request
  * in the middle of the allocation instead, as releases without that limit do, and trusts the worker no further.
@@ -28,11 +42,8 @@ static void on_hard_limit(void)
 {
     if (worker.stage == WORKER_ABSENT || worker.is_forked_child)
         return;
-    zend_oom_info *pending = &EG(delayed_oom);
-    pending->state = ZEND_OOM_STATE_NONE;
-    pending->message = NULL;
-    pending->filename = NULL;
-    zend_set_memory_limit(zend_memory_usage(true) + 4 * ZEND_MM_CHUNK_SIZE);
+    *libphp_delayed_oom = (struct delayed_oom){.state = OOM_NONE};
+    zend_set_memory_limit(MAX((size_t)PG(memory_limit), zend_memory_usage(true) + 4 * ZEND_MM_CHUNK_SIZE));
     if (current_request != NULL)
         recycle_now("a request reached PHP's hard memory limit");
     zend_error_noreturn(E_ERROR, "Allowed memory size of " ZEND_LONG_FMT " bytes exhausted", PG(memory_limit));
@@ -40,27 +51,21 @@ static void on_hard_limit(void)
 
 bool libphp_unwinds_by_itself(void)
 {
-    return EG(delayed_oom).state == ZEND_OOM_STATE_HANDLING;
+    return libphp_delayed_oom->state == OOM_HANDLING;
 }
 
 void libphp_settle_out_of_memory(void)
 {
-    zend_handle_delayed_oom();
-    EG(delayed_oom).state = ZEND_OOM_STATE_NONE;
+    handle_delayed_oom();
+    libphp_delayed_oom->state = OOM_NONE;
 }
 
-#else
-
-bool libphp_unwinds_by_itself(void)
+void libphp_prepare_worker(void)
 {
-    return false;
+    char *globals = (char *)&EG(uninitialized_zval) - offsetof(zend_executor_globals, uninitialized_zval);
+    if (handle_delayed_oom != NULL)
+        libphp_delayed_oom = (struct delayed_oom *)(globals + DELAYED_OOM_OFFSET);
 }
-
-void libphp_settle_out_of_memory(void)
-{
-}
-
-#endif
 
 void libphp_startup(void)
 {
@@ -69,16 +74,24 @@ void libphp_startup(void)
         log_warn("The engine was built for another release of PHP. Until it is rebuilt, each fatal error recycles its "
                  "worker",
                  LOG_TEXT("built_for", PHP_VERSION), LOG_TEXT("running", libphp_version()));
-#ifdef ZEND_HAS_OOM
-    zend_on_hard_exit = on_hard_limit;
-#endif
+    handle_delayed_oom = (void (*)(void))dlsym(RTLD_DEFAULT, "zend_handle_delayed_oom");
+    void (**on_hard_exit)(void) = (void (**)(void))dlsym(RTLD_DEFAULT, "zend_on_hard_exit");
+    if (on_hard_exit != NULL && handle_delayed_oom != NULL)
+        *on_hard_exit = on_hard_limit;
 }
 
 zend_string *libphp_permanent_string(struct span text)
 {
-    zend_string *string = zend_string_init(text.data, text.length, true);
+    static HashTable strings;
+    if (zend_hash_num_elements(&strings) == 0)
+        zend_hash_init(&strings, 0, NULL, NULL, true);
+    zend_string *string = zend_hash_str_find_ptr(&strings, text.data, text.length);
+    if (string != NULL)
+        return string;
+    string = zend_string_init(text.data, text.length, true);
     zend_string_hash_val(string);
     GC_ADD_FLAGS(string, IS_STR_INTERNED | IS_STR_PERMANENT);
+    zend_hash_add_new_ptr(&strings, string, string);
     return string;
 }
 

@@ -8,6 +8,9 @@
 /* Once, after PHP has started. */
 void libphp_startup(void);
 
+/* Before the worker's PHP request starts. */
+void libphp_prepare_worker(void);
+
 /* The version that runs. */
 const char *libphp_version(void);
 
@@ -40,15 +43,25 @@ bool libphp_is_memory_error(const zend_string *message);
 
 /*
  * Some patch releases report running out of memory at the next safe point, and then unwind instead of bailing out.
- * Until that is settled, no PHP call works.
+ * Until that is settled, no PHP call works. This is their record of it, which the headers of other releases lack.
  */
+struct delayed_oom {
+    enum {
+        OOM_NONE,
+        OOM_PENDING,
+        OOM_HANDLING,
+        OOM_HANDLED
+    } state;
+    uint32_t line;
+    zend_string *message;
+    zend_string *file;
+};
+
+extern WORKER_LOCAL struct delayed_oom *libphp_delayed_oom;
+
 static inline bool libphp_is_out_of_memory(void)
 {
-#ifdef ZEND_HAS_OOM
-    return ZEND_HAS_OOM();
-#else
-    return false;
-#endif
+    return UNEXPECTED(libphp_delayed_oom->state != OOM_NONE);
 }
 
 /* Whether the fatal error being reported is such a one. */

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 /* Both lie well inside OPcache's variables, which end in a buffer of many kilobytes. */
-#define FLAG_SEARCH_BYTES 8
+#define FLAG_SEARCH_BYTES 32
 #define TIME_SEARCH_BYTES 1024
 
 /* PHP opens few descriptors as it starts, and gets the lowest free ones. */

@@ -7,7 +7,21 @@
 #include <zend_observer.h>
 
 static int (*collect_as_php_does)(void);
+static zend_ast_process_t next_ast_process;
 static WORKER_LOCAL unsigned collection_depth;
+static WORKER_LOCAL uint32_t declarations_before_compiling;
+
+static uint32_t count_declarations(void)
+{
+    return zend_hash_num_elements(CG(function_table)) + zend_hash_num_elements(CG(class_table));
+}
+
+static void on_parsed(zend_ast *tree)
+{
+    declarations_before_compiling = count_declarations();
+    if (next_ast_process != NULL)
+        next_ast_process(tree);
+}
 
 static int collect_cycles(void)
 {
@@ -21,6 +35,8 @@ void repair_startup(void)
 {
     collect_as_php_does = gc_collect_cycles;
     gc_collect_cycles = collect_cycles;
+    next_ast_process = zend_ast_process;
+    zend_ast_process = on_parsed;
 }
 
 bool repair_can_switch_requests(void)
@@ -30,12 +46,27 @@ bool repair_can_switch_requests(void)
            (EG(in_autoload) == NULL || zend_hash_num_elements(EG(in_autoload)) == 0);
 }
 
+/* These mark each array and object that they are inside, and later calls would take the marks for recursion. */
+static bool is_walking_a_value(void)
+{
+    static const char *const walkers[] = {"json_encode", "var_dump", "var_export", "print_r", "http_build_query"};
+    for (size_t i = 0; i < ARRAY_LENGTH(walkers); i++) {
+        if (frames_find_internal_call(walkers[i]) != NULL)
+            return true;
+    }
+    return false;
+}
+
 const char *repair_prepare_bailout(void)
 {
     if (ZEND_OBSERVER_ENABLED)
         zend_observer_fcall_end_all();
-    const zend_execute_data *transfer = frames_find_internal_call("curl_");
-    return transfer != NULL && transfer != EG(current_execute_data) ? "a request died inside a cURL callback" : NULL;
+    if (frames_find_internal_call("curl_") != NULL)
+        return "a request died inside a cURL callback";
+    /* They would be declared twice by the next attempt, and the last may be a function without an end. */
+    if (CG(active_op_array) != NULL && count_declarations() != declarations_before_compiling)
+        return "a file that failed to compile left declarations behind";
+    return is_walking_a_value() ? "a request died while a value was being encoded or dumped" : NULL;
 }
 
 static void reset_compiler(void)
@@ -44,6 +75,10 @@ static void reset_compiler(void)
     if (CG(compiled_filename) != NULL)
         zend_hash_del(&EG(included_files), CG(compiled_filename));
     zend_restore_compiled_filename(NULL);
+    if (CG(ast_arena) != NULL)
+        zend_arena_destroy(CG(ast_arena));
+    CG(ast_arena) = NULL;
+    CG(ast) = NULL;
     CG(loop_var_stack).top = 0;
     CG(delayed_oplines_stack).top = 0;
     CG(short_circuiting_opnums).top = 0;
@@ -60,8 +95,11 @@ static bool has_half_linked_class(void)
     zval *entry;
     ZEND_HASH_MAP_FOREACH_STR_KEY_VAL(EG(class_table), key, entry)
     {
-        /* A key that begins with NUL belongs to a declaration that has not run yet. */
-        if (ZSTR_VAL(key)[0] != '\0' && !(Z_CE_P(entry)->ce_flags & (ZEND_ACC_LINKED | ZEND_ACC_ANON_CLASS)))
+        uint32_t flags = Z_CE_P(entry)->ce_flags;
+        /* An anonymous class, or one whose key begins with NUL, is in the table before its declaration runs. */
+        bool has_begun = flags & ZEND_ACC_ANON_CLASS ? flags & (ZEND_ACC_RESOLVED_PARENT | ZEND_ACC_RESOLVED_INTERFACES)
+                                                     : ZSTR_VAL(key)[0] != '\0';
+        if (has_begun && !(flags & ZEND_ACC_LINKED))
             return true;
     }
     ZEND_HASH_FOREACH_END();
@@ -79,6 +117,8 @@ const char *repair_after_bailout(void)
     EG(error_handling) = EH_NORMAL;
     EG(exception_class) = NULL;
     EG(fake_scope) = NULL;
+    EG(filename_override) = NULL;
+    EG(lineno_override) = -1;
     BG(serialize_lock) = 0;
     memset(&BG(serialize), 0, sizeof(BG(serialize)));
     memset(&BG(unserialize), 0, sizeof(BG(unserialize)));

@@ -13,6 +13,8 @@ static bool prepare_instruction(zend_execute_data *frame)
 {
     const zend_op *instruction = frame->opline;
     zval *result = ZEND_CALL_VAR(frame, instruction->result.var);
+    if (frames_is_returning(frame))
+        return false;
     switch (instruction->opcode) {
     case ZEND_DO_FCALL:
     case ZEND_DO_ICALL:
