@@ -33,6 +33,10 @@ target_include_directories(yoke-engine SYSTEM PRIVATE ${php_includes} ${LIBXML_I
 target_compile_definitions(yoke-engine PRIVATE ZEND_ENABLE_STATIC_TSRMLS_CACHE=1)
 # PHP's macros declare parameters and variables whether they are needed or not, and pun types.
 target_compile_options(yoke-engine PRIVATE -Wno-unused-parameter -Wno-shadow -fno-strict-aliasing -U_FORTIFY_SOURCE)
+# No copy relocations: the globals of an updated libphp can be larger than those that the engine was built against.
+target_compile_options(yoke-engine PRIVATE -fPIC -ftls-model=local-exec)
+set_target_properties(yoke-engine PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_link_options(yoke-engine PRIVATE -pie)
 target_link_libraries(yoke-engine PRIVATE common "${php_library}" ${CMAKE_DL_LIBS})
 # The functions in hooks/ take the place of libc's for libphp and its extensions.
 set_target_properties(yoke-engine PROPERTIES ENABLE_EXPORTS ON)

@@ -135,7 +135,7 @@ static char *tidy_list(const char *text)
 static int parse_names(const struct setting *setting, const char *text, char *field)
 {
     char *list = tidy_list(text);
-    size_t length = strspn(list, "abcdefghijklmnopqrstuvwxyz0123456789_.-,");
+    size_t length = strspn(list, "abcdefghijklmnopqrstuvwxyz0123456789_.-,*");
     bool is_valid = !list[length] && length < setting->most;
     if (is_valid)
         memcpy(field, list, length + 1);
@@ -143,7 +143,8 @@ static int parse_names(const struct setting *setting, const char *text, char *fi
     return is_valid ? 0 : -EINVAL;
 }
 
-/* As in the php command: no value means 1, and one that starts with punctuation, such as a path, is quoted. */
+/* As in the php command: no value means 1, and one that starts with punctuation, such as a path, is quoted.
+ * So is one that php.ini's syntax would reject or cut short. */
 static char *add_ini_line(const char *lines, const char *text)
 {
     int name_length = (int)strcspn(text, "=");
@@ -151,7 +152,8 @@ static char *add_ini_line(const char *lines, const char *text)
         return NULL;
     const char *value = text[name_length] ? text + name_length + 1 : "1";
     value += strspn(value, WHITE_SPACE);
-    const char *quote = isalnum((unsigned char)*value) || strchr("\"'", *value) ? "" : "\"";
+    bool is_expression = isalnum((unsigned char)*value) && !strpbrk(value, "=;");
+    const char *quote = is_expression || strchr("\"'", *value) ? "" : "\"";
     return memory_format("%s%.*s=%s%s%s\n", lines ? lines : "", name_length, text, quote, value, quote);
 }
 

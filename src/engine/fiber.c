@@ -18,7 +18,7 @@ static WORKER_LOCAL struct {
     size_t fewest_idle; /* since the last trim */
 } pool;
 
-static zend_function bottom_function = {.type = ZEND_INTERNAL_FUNCTION};
+static WORKER_LOCAL zend_function bottom_function = {.type = ZEND_INTERNAL_FUNCTION};
 
 static size_t vm_page_offset(void)
 {
@@ -113,6 +113,8 @@ static void destroy_idle(size_t count)
 
 void fiber_pool_open(struct fiber_role role)
 {
+    /* PHP's warnings read the running function's name. */
+    bottom_function.common.function_name = ZSTR_EMPTY_ALLOC();
     pool.role = role;
     pool.scheduler = EG(current_fiber_context);
 }

@@ -16,6 +16,8 @@
 
 /* OPcache must never kill a worker to get its restart; a reload takes its place. */
 #define FORCED_INI "\nopcache.force_restart_timeout=0\n"
+/* PHP stops reading at a syntax error and carries on, so a last line shows whether it got through. */
+#define LAST_INI_NAME "yoke.defines_are_whole"
 
 static size_t write_output(const char *bytes, size_t length)
 {
@@ -80,7 +82,7 @@ void interpreter_start(const char *ini_lines)
 {
     start_sapi();
     char *ini_entries;
-    if (asprintf(&ini_entries, "%s" FORCED_INI, ini_lines) < 0)
+    if (asprintf(&ini_entries, "%s" FORCED_INI LAST_INI_NAME "=1\n", ini_lines) < 0)
         engine_refuse_to_start("The engine is out of memory.");
     sapi.ini_entries = ini_entries;
     if (engine.setup.php_ini[0] != '\0')
@@ -90,6 +92,9 @@ void interpreter_start(const char *ini_lines)
     if (php_module_startup(&sapi, &api_module) == FAILURE)
         engine_refuse_to_start("PHP failed to start. Check php.ini and the messages above.");
     sapi_module.name = sapi.name;
+    if (cfg_get_entry(ZEND_STRL(LAST_INI_NAME)) == NULL)
+        engine_refuse_to_start("A value given with -d is not valid in php.ini's syntax; PHP's message above counts the "
+                               "-d options as lines. Put the value in double quotes.");
 
     libphp_startup();
     opcache_startup();

@@ -185,6 +185,8 @@ static void ini_values_are_quoted_as_by_php(void **state)
     (void)state;
     LOAD("-d", "a", "-db=E_ALL & ~E_NOTICE", "-d", "c=/x;y", "-d", "d=", "-d", "e='f g'");
     assert_string_equal(config.php_defines, "a=1\nb=E_ALL & ~E_NOTICE\nc=\"/x;y\"\nd=\ne='f g'\n");
+    LOAD("-d", "tags=a=href", "-d", "path=2;/x");
+    assert_string_equal(config.php_defines, "tags=\"a=href\"\npath=\"2;/x\"\n");
     LOAD("-d", "a=1\nb=2");
     assert_one_fault("on one line");
 }
