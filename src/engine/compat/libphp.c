@@ -62,6 +62,10 @@ void libphp_settle_out_of_memory(void)
 
 void libphp_prepare_worker(void)
 {
+    /* PHP takes a thread's globals from malloc(), and leaves these unset. */
+    CG(ast_arena) = NULL;
+    zend_update_current_locale();
+
     char *globals = (char *)&EG(uninitialized_zval) - offsetof(zend_executor_globals, uninitialized_zval);
     if (handle_delayed_oom != NULL)
         libphp_delayed_oom = (struct delayed_oom *)(globals + DELAYED_OOM_OFFSET);
