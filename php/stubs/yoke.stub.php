@@ -51,6 +51,11 @@ namespace {
     {
     }
 
+    /** The value of the SUPERGLOBALS_ENABLED setting. */
+    function oxphp_superglobals_enabled(): bool
+    {
+    }
+
     /** Parks this request for a time, during which the worker may run others. */
     function oxphp_sleep(float $seconds): void
     {
@@ -127,8 +132,8 @@ namespace {
     }
 
     /**
-     * Sends the headers set so far under this status, and returns the status. After a 1xx, such as 103 Early Hints,
-     * the headers stay in place for the final response and can still be changed.
+     * Sends the headers set so far under this status, and returns the status, or 0 if they cannot be sent. After a
+     * 1xx, such as 103 Early Hints, the headers stay in place for the final response and can still be changed.
      *
      * @phpstan-impure
      */

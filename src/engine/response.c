@@ -54,10 +54,21 @@ static struct wire_head final_status(void)
     return head.status >= 200 ? head : (struct wire_head){.status = 500};
 }
 
+static bool announces_events(struct field field)
+{
+    return span_equals_folded(field.name, SPAN("content-type")) &&
+           strncasecmp(field.value.data, EVENT_STREAM, sizeof(EVENT_STREAM) - 1) == 0;
+}
+
+/* PHP's own record of the type is of the first that was set, not the last. */
 static bool is_event_stream(void)
 {
-    const char *type = SG(sapi_headers).mimetype;
-    return type != NULL && strncasecmp(type, EVENT_STREAM, sizeof(EVENT_STREAM) - 1) == 0;
+    for (zend_llist_element *element = SG(sapi_headers).headers.head; element != NULL; element = element->next) {
+        struct field field;
+        if (split_header((sapi_header_struct *)element->data, &field) && announces_events(field))
+            return true;
+    }
+    return false;
 }
 
 bool response_is_stream(const struct request *request)
@@ -76,8 +87,10 @@ static char *encode_head(struct channel_job *job, struct wire_head head, bool *i
         if (!split_header((sapi_header_struct *)element->data, &field) ||
             span_equals_folded(field.name, SPAN("status")))
             continue;
-        if (span_equals_folded(field.name, SPAN("content-type")))
-            *is_stream |= strncasecmp(field.value.data, EVENT_STREAM, sizeof(EVENT_STREAM) - 1) == 0;
+        /* A cache would put it in place of the stored type. */
+        if (head.status == 304 && span_equals_folded(field.name, SPAN("content-type")))
+            continue;
+        *is_stream |= announces_events(field);
         wire_head_add(&writer, field);
     }
     job->filled += writer.length;
@@ -146,13 +159,12 @@ void response_send_head(struct request *request)
     }
 }
 
-void response_send_interim(struct request *request, uint16_t status)
+bool response_send_interim(struct request *request, uint16_t status)
 {
     bool is_stream = false;
     struct response *response = &request->response;
-    if (response->head == NULL && !response->is_finished &&
-        encode_head(&request->job, (struct wire_head){.status = status}, &is_stream) != NULL)
-        drain(request);
+    return response->head == NULL && !response->is_finished &&
+           encode_head(&request->job, (struct wire_head){.status = status}, &is_stream) != NULL && drain(request);
 }
 
 void response_write(struct request *request, struct span bytes)

@@ -9,8 +9,8 @@
 /* Writes the final head from PHP's status and headers. */
 void response_send_head(struct request *request);
 
-/* Sends PHP's headers so far with a 1xx status, and leaves them in place. */
-void response_send_interim(struct request *request, uint16_t status);
+/* Sends PHP's headers so far with a 1xx status, and leaves them in place. Returns false if it cannot. */
+bool response_send_interim(struct request *request, uint16_t status);
 
 void response_write(struct request *request, struct span bytes);
 

@@ -24,6 +24,7 @@ static ZEND_FUNCTION(oxphp_finish_request)
     php_header();
     sapi_keep_body();
     response_end(request);
+    channel_back_flush(&worker.back);
     counter_set(&worker.vitals->running_slot, 0);
     PG(connection_status) &= ~PHP_CONNECTION_ABORTED;
     RETURN_TRUE;
@@ -72,12 +73,10 @@ static ZEND_FUNCTION(headers_send)
     struct request *request = responding_request();
     if (request == NULL || SG(headers_sent))
         RETURN_LONG(0);
-    if (status < 200) {
-        response_send_interim(request, (uint16_t)status);
-    } else {
-        sapi_header_op(SAPI_HEADER_SET_STATUS, (void *)(intptr_t)status); // NOLINT(performance-no-int-to-ptr)
-        response_flush(request);
-    }
+    if (status < 200)
+        RETURN_LONG(response_send_interim(request, (uint16_t)status) ? status : 0);
+    sapi_header_op(SAPI_HEADER_SET_STATUS, (void *)(intptr_t)status); // NOLINT(performance-no-int-to-ptr)
+    response_flush(request);
     RETURN_LONG(status);
 }
 

@@ -3,6 +3,7 @@
 #include "engine/graveyard.h"
 #include "engine/state/kinds.h"
 #include "engine/state/session_globals.h"
+#include "engine/state/session_proxy.h"
 #include "engine/state/session_turns.h"
 
 #include <zend_constants.h>
@@ -10,33 +11,48 @@
 WORKER_LOCAL php_ps_globals *session_globals;
 
 static zend_string *variable_name;
+static zend_string *sid_name;
 
 static WORKER_LOCAL zend_module_entry *module;
 static WORKER_LOCAL bool starts_by_itself;
 static WORKER_LOCAL struct session_turn *turn;
 
+struct handlers {
+    const ps_module *own;
+    const ps_module *parent;
+};
+
+/* With WORKER_KEEP=session_handler: the worker's handlers, while a session that others opened is in their place. */
+static WORKER_LOCAL struct handlers displaced;
+
 struct saved {
     zval variable;
+    struct handlers handlers; /* those that have the session open, if it is */
     zend_string *sid;
 };
 
 static void startup(void)
 {
     variable_name = libphp_permanent_string(SPAN("_SESSION"));
+    sid_name = libphp_permanent_string(SPAN("SID"));
     if (libphp_module("session") != NULL && libphp_module_globals("session", sizeof(php_ps_globals)) == NULL)
         engine_refuse_to_start("PHP's session extension is not the one that the engine was built for, so sessions "
                                "could not be kept apart. Rebuild the engine.");
-    session_turns_startup();
+    session_proxy_startup();
 }
 
 void session_prepare_worker(void)
 {
     module = libphp_module("session");
     session_globals = libphp_module_globals("session", sizeof(php_ps_globals));
-    if (session_globals != NULL) {
-        starts_by_itself = PS(auto_start);
-        PS(auto_start) = false;
-    }
+    if (session_globals == NULL)
+        return;
+    starts_by_itself = PS(auto_start);
+    PS(auto_start) = false;
+    session_proxy_prepare_worker();
+    session_turns_open();
+    /* As under OPcache. Code that is compiled during a request would otherwise keep that visitor's SID for good. */
+    CG(compiler_options) |= ZEND_COMPILE_NO_CONSTANT_SUBSTITUTION;
 }
 
 static bool is_touched(void)
@@ -56,7 +72,7 @@ static void close_session(void)
     memcpy(SESSION_CALLBACKS, callbacks, sizeof(callbacks));
     PS(mod_user_class_name) = class_name;
     PS(mod_user_implemented) = false;
-    PS(mod_data) = NULL;
+    session_proxy_close_built_in();
 }
 
 static void take_variable(zval *value)
@@ -73,32 +89,83 @@ static void take_variable(zval *value)
 /* The SID constant holds the id when cookies are not used, and PHP changes it in place. Takes over `value`. */
 static zend_string *exchange_sid(zend_string *value)
 {
-    zval *constant = zend_get_constant_str(ZEND_STRL("SID"));
-    if (constant == NULL || Z_TYPE_P(constant) != IS_STRING)
+    zval *entry = zend_hash_find_known_hash(EG(zend_constants), sid_name);
+    zend_constant *constant = entry != NULL ? Z_PTR_P(entry) : NULL;
+    if (constant == NULL || Z_TYPE(constant->value) != IS_STRING ||
+        ((int)ZEND_CONSTANT_MODULE_NUMBER(constant) != module->module_number && PS(id) == NULL))
         return value;
-    zend_string *previous = Z_STR_P(constant);
-    ZVAL_STR(constant, value);
+    zend_string *previous = Z_STR(constant->value);
+    ZVAL_STR(&constant->value, value);
     return previous;
+}
+
+static void clear_sid(void)
+{
+    zend_string_release(exchange_sid(ZSTR_EMPTY_ALLOC()));
+}
+
+static struct handlers exchange_handlers(struct handlers handlers)
+{
+    struct handlers previous = {PS(mod), PS(default_mod)};
+    PS(mod) = handlers.own;
+    PS(default_mod) = handlers.parent;
+    return previous;
+}
+
+static void return_displaced_handlers(void)
+{
+    if (displaced.own != NULL)
+        exchange_handlers(displaced);
+    displaced.own = NULL;
 }
 
 static void finish(void)
 {
     if (is_touched()) {
+        clear_sid();
         close_session();
-        zend_string_release(exchange_sid(ZSTR_EMPTY_ALLOC()));
+        session_turn_release(turn);
+        turn = NULL;
     }
-    session_turn_release(turn);
-    turn = NULL;
     zval value;
     take_variable(&value);
     zval_ptr_dtor(&value);
+}
+
+/* A destructor opened one after the session's time. It must not stay locked, nor reach the next request. */
+static void abandon_session(void)
+{
+    session_proxy_close_built_in();
+    if (PS(id) != NULL)
+        zend_string_release(PS(id));
+    if (PS(session_vars) != NULL)
+        zend_string_release(PS(session_vars));
+#if PHP_VERSION_ID >= 80300
+    if (PS(session_started_filename) != NULL)
+        zend_string_release(PS(session_started_filename));
+#endif
+    graveyard_add(&PS(http_session_vars));
+}
+
+static void end(void)
+{
+    clear_sid();
+    if (is_touched())
+        abandon_session();
+    return_displaced_handlers();
+    session_turn_release(turn);
+    zval value;
+    take_variable(&value);
+    graveyard_add(&value);
 }
 
 static bool adopt(void)
 {
     if (session_globals == NULL)
         return false;
+    session_proxy_install(); /* for a handler that WORKER_KEEP leaves to the worker */
     finish();
+    clear_sid();
     STATE_TRACK(PS(id));
     STATE_TRACK(PS(mod_data));
     STATE_TRACK(PS(session_status));
@@ -109,7 +176,8 @@ static bool adopt(void)
     STATE_TRACK(PS(define_sid));
     STATE_TRACK(PS(rfc1867_progress));
     STATE_TRACK_RANGE(PS(in_save_handler), PS(set_handler));
-    STATE_TRACK(PS(session_vars));
+    /* To the end of the structure, to which patch releases have added. */
+    state_track(&PS(session_vars), module->globals_size - offsetof(php_ps_globals, session_vars));
 #if PHP_VERSION_ID >= 80300
     STATE_TRACK(PS(session_started_filename));
     STATE_TRACK(PS(session_started_lineno));
@@ -132,7 +200,10 @@ static void suspend(void *room)
 {
     struct saved *saved = room;
     take_variable(&saved->variable);
-    saved->sid = PS(id) != NULL ? exchange_sid(ZSTR_EMPTY_ALLOC()) : NULL;
+    saved->sid = exchange_sid(ZSTR_EMPTY_ALLOC());
+    bool is_open = PS(session_status) == php_session_active || PS(mod_data) != NULL;
+    saved->handlers = (struct handlers){is_open ? PS(mod) : NULL, PS(default_mod)};
+    return_displaced_handlers();
     turn = session_turn_update(turn);
 }
 
@@ -141,24 +212,12 @@ static void resume(void *room)
     struct saved *saved = room;
     if (!Z_ISUNDEF(saved->variable))
         zend_hash_update(&EG(symbol_table), variable_name, &saved->variable);
-    if (saved->sid != NULL)
+    if (ZSTR_LEN(saved->sid) > 0)
         zend_string_release(exchange_sid(saved->sid));
-}
-
-/* A destructor opened one after the session's time. It must not stay locked, nor reach the next request. */
-static void end(void)
-{
-    if (PS(mod_data) != NULL && !PS(mod_user_implemented))
-        PS(mod)->s_close(&PS(mod_data));
-    if (PS(id) != NULL)
-        zend_string_release(PS(id));
-    if (PS(session_vars) != NULL)
-        zend_string_release(PS(session_vars));
-    graveyard_add(&PS(http_session_vars));
-    session_turn_release(turn);
-    zval value;
-    take_variable(&value);
-    graveyard_add(&value);
+    else
+        zend_string_release(saved->sid);
+    if (saved->handlers.own != NULL && saved->handlers.own != PS(mod))
+        displaced = exchange_handlers(saved->handlers);
 }
 
 const struct state_kind state_session = {
@@ -171,4 +230,5 @@ const struct state_kind state_session = {
     .resume = resume,
     .finish = finish,
     .end = end,
+    .restore = session_turns_close,
 };

@@ -3,6 +3,7 @@
 #include "engine/graveyard.h"
 #include "engine/state/kinds.h"
 #include "engine/state/session_globals.h"
+#include "engine/state/session_proxy.h"
 
 void session_handler_add_references(void)
 {
@@ -16,6 +17,7 @@ static bool adopt(void)
 {
     if (session_globals == NULL)
         return false;
+    session_proxy_install();
     STATE_TRACK_RANGE(PS(mod), PS(default_mod));
     STATE_TRACK(PS(mod_user_names));
     STATE_TRACK(PS(mod_user_class_name));

@@ -1,6 +1,5 @@
 #include "engine/state/session_turns.h"
 
-#include "engine/hooks/functions.h"
 #include "engine/scheduler.h"
 #include "engine/state/session_globals.h"
 
@@ -14,19 +13,24 @@ struct session_turn {
 
 WORKER_LOCAL bool session_is_awaiting_turn;
 
-static zif_handler php_session_start_function;
+static WORKER_LOCAL HashTable turns;
 
-static WORKER_LOCAL HashTable *turns;
+void session_turns_open(void)
+{
+    zend_hash_init(&turns, 0, NULL, NULL, false);
+}
 
-/* PHP has no hook between finding the id and reading the data, so the handler is swapped for one call. */
-static WORKER_LOCAL ps_module stand_in;
-static WORKER_LOCAL const ps_module *real_handler;
+void session_turns_close(void)
+{
+    zend_hash_destroy(&turns);
+    session_turns_open();
+}
 
 void session_turn_release(struct session_turn *turn)
 {
     if (turn == NULL)
         return;
-    zend_hash_del(turns, turn->id);
+    zend_hash_del(&turns, turn->id);
     zend_string_release(turn->id);
     scheduler_wake_all(&turn->waiters);
     efree(turn);
@@ -40,12 +44,8 @@ struct session_turn *session_turn_update(struct session_turn *held)
     session_turn_release(held);
     if (!is_open)
         return NULL;
-    if (turns == NULL) {
-        ALLOC_HASHTABLE(turns);
-        zend_hash_init(turns, 0, NULL, NULL, false);
-    }
     struct session_turn *turn = emalloc(sizeof(*turn));
-    if (zend_hash_add_ptr(turns, PS(id), turn) == NULL) {
+    if (zend_hash_add_ptr(&turns, PS(id), turn) == NULL) {
         efree(turn);
         return NULL;
     }
@@ -55,11 +55,10 @@ struct session_turn *session_turn_update(struct session_turn *held)
     return turn;
 }
 
-static bool await_turn(void)
+bool session_turn_await(void)
 {
     struct session_turn *turn;
-    while (turns != NULL && PS(id) != NULL && (turn = zend_hash_find_ptr(turns, PS(id))) != NULL &&
-           turn->holder != current_request) {
+    while (PS(id) != NULL && (turn = zend_hash_find_ptr(&turns, PS(id))) != NULL && turn->holder != current_request) {
         session_is_awaiting_turn = true;
         enum wait_result result = scheduler_wait_in_line(&turn->waiters, CLOCK_NEVER, WAIT_EXCLUSIVE);
         session_is_awaiting_turn = false;
@@ -71,42 +70,4 @@ static bool await_turn(void)
             return false;
     }
     return true;
-}
-
-static void remove_stand_in(void)
-{
-    if (PS(mod) == &stand_in)
-        PS(mod) = real_handler;
-    if (PS(default_mod) == &stand_in)
-        PS(default_mod) = real_handler;
-}
-
-static zend_result open_in_turn(PS_OPEN_ARGS)
-{
-    remove_stand_in();
-    return await_turn() ? PS(mod)->s_open(mod_data, save_path, session_name) : FAILURE;
-}
-
-static ZEND_NAMED_FUNCTION(start_session)
-{
-    struct request *request = current_request;
-    if (request == NULL || PS(mod) == NULL || PS(session_status) == php_session_active) {
-        php_session_start_function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
-        return;
-    }
-    if (turns != NULL && zend_hash_num_elements(turns) > 0) {
-        real_handler = PS(mod);
-        stand_in = *real_handler;
-        stand_in.s_open = open_in_turn;
-        PS(mod) = &stand_in;
-    }
-    request->lock_wait_depth++;
-    php_session_start_function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
-    request->lock_wait_depth--;
-    remove_stand_in();
-}
-
-void session_turns_startup(void)
-{
-    php_session_start_function = function_hook("session_start", start_session);
 }

@@ -8,8 +8,12 @@
 
 struct session_turn;
 
-/* Once in the host. */
-void session_turns_startup(void);
+/* Before the entry script, and after the loop. Closing only frees the record, so later sessions still open. */
+void session_turns_open(void);
+void session_turns_close(void);
+
+/* Waits until no other request has the session that is about to open. Returns false if it must not open. */
+bool session_turn_await(void);
 
 /* The running request parks. Returns the turn that it holds meanwhile, or NULL; `held` is the one from last time. */
 struct session_turn *session_turn_update(struct session_turn *held);
