@@ -29,7 +29,6 @@ final class StartupTest extends ServerTestCase
         yield 'a socket in no folder' => [['env' => ['LISTEN_ADDR' => 'unix:{dir}/a/b']], 'Cannot listen on unix:.*Create its folder'];
         yield 'a long socket path' => [['env' => ['CONTROL_SOCKET' => str_repeat('x', 108)]], 'CONTROL_SOCKET .* up to 107 bytes'];
         yield 'an unknown kind of state' => [['env' => ['WORKER_KEEP' => 'timzone']], 'WORKER_KEEP.*timzone'];
-        yield 'a bad -d' => [['args' => ['-d', 'a=b|(']], 'given with -d is not valid'];
         yield 'a parse error' => [['script' => '<?php function {'], 'syntax error.*worker\.php'];
         yield 'an exception' => [['script' => '<?php throw new Exception("database is down");'], 'database is down'];
         yield 'exit in the bootstrap' => [['script' => '<?php exit(3);'], 'oxphp_worker'];
@@ -47,6 +46,15 @@ final class StartupTest extends ServerTestCase
     {
         $options['env'] = ($options['env'] ?? []) + ['PHP_WORKERS' => 3];
         $this->assertRefused($pattern, $this->runToExit(...$options));
+    }
+
+    public function testADefineThatIsNotIniSyntax(): void
+    {
+        $result = $this->runToExit(args: ['-d', 'a=b|(']);
+
+        $this->assertSame(1, $result->exitCode);
+        $this->assertCount(1, $result->logs('given with -d is not valid', 'ERROR'));
+        $this->assertStringContainsString('syntax error', $result->stderr);
     }
 
     public function testAnUnreadableEntryFile(): void
