@@ -24,6 +24,8 @@ final class KeepTest extends ServerTestCase
             ['error_reporting', $none, 'error_reporting(E_ERROR)', 'error_reporting() === E_ERROR'],
             ['memory_limit', $none, 'ini_set("memory_limit", "99M")', 'ini_get("memory_limit") === "99M"'],
             ['default_charset', 'mbstring', 'ini_set("default_charset", "KOI8-R")', 'mb_internal_encoding() === "KOI8-R"'],
+            ['assert.callback', $none, '@assert_options(ASSERT_CALLBACK, "is_int")', '@assert_options(ASSERT_CALLBACK) === "is_int"'],
+            ['session.*', 'session', 'session_set_save_handler(new SessionHandler())', 'session_module_name() . ini_get("session.save_handler") === "useruser"'],
             ['session.*', 'session', 'session_save_path("/usr") . session_name("kept")', 'session_save_path() . session_name() === "/usrkept"'],
         ];
     }

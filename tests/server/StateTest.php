@@ -138,6 +138,17 @@ final class StateTest extends ServerTestCase
         $this->assertSame(['boot', 'own', 'boot', 'loaded', 'boot', 'own', 'boot'], $bodies);
     }
 
+    public function testMbOutputHandlerGoesOnConvertingAfterANeighbourHasEnded(): void
+    {
+        $this->requireExtension('mbstring');
+        $server = $this->worker('mb_http_output($_GET["to"]); ob_start("mb_output_handler", 1); echo "é"; isset($_GET["park"]) && gate(park: true); echo "é";');
+        $parked = $server->begin('/?to=ISO-8859-1&park');
+        $server->gate()->waitForArrival();
+        $this->assertSame("\0\xe9\0\xe9", $server->get('/?to=UTF-16BE')->body);
+        $server->gate()->open();
+        $this->assertSame("\xe9\xe9", $parked->read()->body);
+    }
+
     public function testTheStatCacheDoesNotOutliveItsRequest(): void
     {
         $server = $this->worker('echo filesize("file");', files: ['file' => 'a']);

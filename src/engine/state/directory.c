@@ -79,6 +79,11 @@ static void end(void)
         move_to(&baseline);
 }
 
+static void restore(void)
+{
+    zval_ptr_dtor(&baseline);
+}
+
 const struct state_kind state_directory = {
     .name = "directory",
     .is_keepable = true,
@@ -88,4 +93,5 @@ const struct state_kind state_directory = {
     .suspend = suspend,
     .resume = resume,
     .end = end,
+    .restore = restore,
 };

@@ -20,7 +20,9 @@ static bool adopt(void)
     STATE_TRACK(mb->current_internal_encoding);
     STATE_TRACK(mb->current_http_output_encoding);
     STATE_TRACK_RANGE(mb->current_filter_illegal_mode, mb->current_filter_illegal_substchar);
-    STATE_TRACK(mb->illegalchars);
+    /* Between these lies the converter of mb_output_handler(). */
+    state_track_zeroed(&mb->illegalchars,
+                       (size_t)((char *)&mb->http_output_conv_mimetypes - (char *)&mb->illegalchars));
     /* Without regular expressions, these two lie earlier by the size of the two fields for them. */
     size_t shift = libphp_module("mbstring")->globals_size < sizeof(*mb)
                        ? offsetof(zend_mbstring_globals, last_used_encoding_name) -

@@ -36,24 +36,21 @@ static bool stays_on_worker(const zend_ini_entry *entry)
     return is_named(entry, heap_settings[0]) || is_named(entry, heap_settings[1]);
 }
 
-/* Two settings only name a callback, which is among the cells of this kind. Their handlers would drop or refuse it. */
-static const char *kind_behind(const zend_ini_entry *entry)
+/* These only name a callback, which is among the cells of another kind. Their handlers would drop or refuse it. */
+static bool names_a_callback(const zend_ini_entry *entry)
 {
-    if (is_named(entry, "session.save_handler"))
-        return "session_handler";
-    return is_named(entry, "assert.callback") ? "assertion" : NULL;
+    return is_named(entry, "session.save_handler") || is_named(entry, "assert.callback");
 }
 
 static bool is_kept(const zend_ini_entry *entry)
 {
-    const char *kind = kind_behind(entry);
-    return keep_includes(span_of(kind != NULL ? kind : ZSTR_VAL(entry->name)));
+    return keep_includes((struct span){ZSTR_VAL(entry->name), ZSTR_LEN(entry->name)});
 }
 
 /* This stage lets a handler store any value that it once accepted, without the checks meant for scripts. */
 static bool apply(zend_ini_entry *entry, zend_string *value)
 {
-    return entry->on_modify == NULL || kind_behind(entry) != NULL ||
+    return entry->on_modify == NULL || names_a_callback(entry) ||
            entry->on_modify(entry, value, entry->mh_arg1, entry->mh_arg2, entry->mh_arg3, ZEND_INI_STAGE_DEACTIVATE) ==
                SUCCESS;
 }

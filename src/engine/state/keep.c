@@ -18,7 +18,7 @@ static bool matches(struct span item, struct span name)
            zend_binary_strcasecmp(item.data, length, name.data, length) == 0;
 }
 
-bool keep_includes(struct span name)
+static bool is_listed(struct span name)
 {
     struct span item;
     for (const char *rest = engine.setup.worker.keep; next_item(&rest, &item);) {
@@ -26,6 +26,20 @@ bool keep_includes(struct span name)
             return true;
     }
     return false;
+}
+
+bool keep_includes(struct span name)
+{
+    /* The name of a callback and the callback are of no use apart. */
+    static const char *const twins[][2] = {{"session_handler", "session.save_handler"},
+                                           {"assertion", "assert.callback"}};
+    if (engine.setup.worker.keep[0] == '\0')
+        return false;
+    for (size_t i = 0; i < ARRAY_LENGTH(twins); i++) {
+        if (matches(span_of(twins[i][0]), name) || matches(span_of(twins[i][1]), name))
+            return is_listed(span_of(twins[i][0])) || is_listed(span_of(twins[i][1]));
+    }
+    return is_listed(name);
 }
 
 static bool is_known(struct span item)

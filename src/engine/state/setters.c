@@ -90,6 +90,12 @@ static void end(void)
     }
 }
 
+static void restore(void)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(setters); i++)
+        zval_ptr_dtor(&baselines[i]);
+}
+
 const struct state_kind state_setters = {
     .name = "setters",
     .saved_size = sizeof(zval[ARRAY_LENGTH(setters)]),
@@ -98,4 +104,5 @@ const struct state_kind state_setters = {
     .suspend = suspend,
     .resume = resume,
     .end = end,
+    .restore = restore,
 };
