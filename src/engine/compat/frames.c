@@ -9,7 +9,9 @@ const zend_execute_data *frames_find_internal_call(const char *prefix)
 {
     for (const zend_execute_data *frame = EG(current_execute_data); frame != NULL; frame = frame->prev_execute_data) {
         const zend_function *function = frame->func;
+        /* The frames at the bottom of fibers have no name, or an empty one. */
         if (function != NULL && function->type == ZEND_INTERNAL_FUNCTION && function->common.function_name != NULL &&
+            ZSTR_LEN(function->common.function_name) > 0 &&
             strncmp(ZSTR_VAL(function->common.function_name), prefix, strlen(prefix)) == 0)
             return frame;
     }
