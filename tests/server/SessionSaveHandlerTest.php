@@ -55,6 +55,15 @@ final class SessionSaveHandlerTest extends SessionCase
         }
     }
 
+    public function testACallbackMaySuspendTheApplicationsFiber(): void
+    {
+        $server = $this->app('
+            $fiber = new Fiber(function () { $visits = visit(); session_write_close(); echo $visits; });
+            for ($fiber->start(); !$fiber->isTerminated(); $fiber->resume()) { oxphp_usleep(200); }', 'user at bootstrap');
+        $responses = $server->getAll(array_fill(0, 4, '/?all=suspend'), self::as('ada'));
+        $this->assertEqualsCanonicalizing(['1', '2', '3', '4'], array_column($responses, 'body'));
+    }
+
     public function testAFailedWriteIsLogged(): void
     {
         $server = $this->app('echo visit();', 'user at bootstrap')->expectLog('Failed to write session data', 'WARN', 1);
@@ -108,7 +117,8 @@ final class SessionSaveHandlerTest extends SessionCase
         return [
             'nothing' => [null, 'PHPSESSID', 'sess_ada'],
             'the handler' => ['session_handler', 'PHPSESSID', 'store_ada'],
-            'the settings' => ['session.*', 'APP', 'sess_ada'],
+            'a setting' => ['session.name', 'APP', 'sess_ada'],
+            'all settings, which include the handler' => ['session.*', 'APP', 'store_ada'],
             'both' => ['session_handler,session.*', 'APP', 'store_ada'],
         ];
     }

@@ -69,7 +69,8 @@ static zend_result close_regardless(PS_CLOSE_ARGS)
     const ps_module *real = real_of(PS(mod));
     if (!is_user(real))
         return real->s_close(mod_data);
-    if (CG(unclean_shutdown) && current_request != NULL) {
+    /* The final write died, and PHP swallowed the bailout. */
+    if (CG(unclean_shutdown) && EG(current_execute_data) == NULL && current_request != NULL) {
         guard_settle();
         PS(in_save_handler) = false;
     }
@@ -132,14 +133,14 @@ void session_proxy_prepare_worker(void)
 
 static ZEND_NAMED_FUNCTION(start_session)
 {
-    struct request *request = current_request;
     /* Tracking an upload's progress chooses the handler anew, without the setting's handler. */
     session_proxy_install();
-    if (request != NULL)
-        request->lock_wait_depth++;
+    if (current_request != NULL)
+        current_request->lock_wait_depth++;
     php_session_start_function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
-    if (request != NULL)
-        request->lock_wait_depth--;
+    /* If the handler suspended a Fiber, this can be a later request. */
+    if (current_request != NULL && current_request->lock_wait_depth > 0)
+        current_request->lock_wait_depth--;
 }
 
 void session_proxy_startup(void)
