@@ -247,6 +247,11 @@ void *loop_run(void *loop)
 {
     struct loop *self = loop;
     pthread_setname_np(pthread_self(), "yoke-gateway");
+    /*
+     * Woken on a core where PHP runs, the loop then waits for the end of that time slice and deals with all that came
+     * meanwhile. Pre-empting PHP for each request costs a third more CPU. An idle core is taken at once either way.
+     */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     uv_run(&self->uv, UV_RUN_DEFAULT);
     /* Responses that workers finished just before they left. */
     take_news(self);
