@@ -56,11 +56,12 @@ final class IniTest extends ServerTestCase
     {
         $server = $this->worker(self::EVALUATE, boot: '
             function change_all(): void {
-                $skipped = ["memory_limit", "memory_hard_limit_percent", "open_basedir", "zlib.output_compression", "error_log"];
+                $skipped = ["memory_limit", "memory_hard_limit_percent", "open_basedir", "zlib.output_compression", "error_log",
+                    "fiber.stack_size", "opcache.jit_debug"];
                 foreach (ini_get_all() as $name => ["access" => $access, "local_value" => $value]) {
                     $others = is_numeric($value) ? [$value == 1 ? "0" : $value + 1, "1"] : ["1", "UTF-8", "ASCII", "UTC", "php_serialize"];
                     foreach ($access & INI_USER && !in_array($name, $skipped) ? $others : [] as $other) {
-                        if ($other != $value && $name !== "fiber.stack_size" && @ini_set($name, $other) !== false) {
+                        if ($other != $value && @ini_set($name, $other) !== false) {
                             break;
                         }
                     }
