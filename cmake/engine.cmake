@@ -37,6 +37,10 @@ target_compile_options(yoke-engine PRIVATE -Wno-unused-parameter -Wno-shadow -fn
 target_compile_options(yoke-engine PRIVATE -fPIC -ftls-model=local-exec)
 set_target_properties(yoke-engine PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 target_link_options(yoke-engine PRIVATE -pie)
+if(YOKE_SANITIZE STREQUAL "address")
+    # libphp switches stacks without telling the sanitizer, which then misjudges them. The heap is still checked.
+    target_compile_options(yoke-engine PRIVATE --param=asan-stack=0)
+endif()
 target_link_libraries(yoke-engine PRIVATE common "${php_library}" ${CMAKE_DL_LIBS})
 # The functions in hooks/ take the place of libc's for libphp and its extensions.
 set_target_properties(yoke-engine PROPERTIES ENABLE_EXPORTS ON)

@@ -162,3 +162,12 @@ void fiber_yield(struct fiber *fiber)
     fiber->resume_at = EG(current_fiber_context);
     switch_to(pool.scheduler);
 }
+
+#ifdef __SANITIZE_ADDRESS__
+/* At each longjmp the sanitizer would clean a stack that it does not check here, and complain that it is a fiber's. */
+void __asan_handle_no_return(void);
+
+LIBC_OVERRIDE void __asan_handle_no_return(void)
+{
+}
+#endif

@@ -122,9 +122,10 @@ static void run(struct fiber *fiber)
         guard_call(request->chore != NULL ? request->chore : call_handler);
     if (BG(user_shutdown_function_names) != NULL)
         guard_call(php_call_shutdown_functions);
+    int exit_status = EG(exit_status);
     state_end();
     if (worker.is_forked_child)
-        _exit(EG(exit_status));
+        _exit(exit_status);
 
     if (request->chore != NULL) {
         recycle_judge_chore(&request->outcome);

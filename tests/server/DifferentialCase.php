@@ -41,7 +41,8 @@ final class DifferentialCase
                 $cases[basename($file, '.php') . ": $name"] = $case;
             }
         }
-        return $cases;
+        // Without its own allocator, PHP does not limit memory.
+        return array_filter($cases, fn ($case) => getenv('USE_ZEND_ALLOC') !== '0' || $case->logs !== ['Allowed memory size']);
     }
 
     /** Plays the case and returns all that must agree. */

@@ -24,7 +24,6 @@ static ZEND_FUNCTION(oxphp_finish_request)
     php_header();
     sapi_keep_body();
     response_end(request);
-    channel_back_flush(&worker.back);
     counter_set(&worker.vitals->running_slot, 0);
     PG(connection_status) &= ~PHP_CONNECTION_ABORTED;
     RETURN_TRUE;
