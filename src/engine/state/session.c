@@ -28,7 +28,8 @@ static WORKER_LOCAL struct handlers displaced;
 struct saved {
     zval variable;
     struct handlers handlers; /* those that have the session open, if it is */
-    zend_string *sid;
+    zval *sid;
+    zend_string *sid_value;
 };
 
 static void startup(void)
@@ -78,7 +79,7 @@ static void close_session(void)
 static void take_variable(zval *value)
 {
     zval *current = zend_hash_find_known_hash(&EG(symbol_table), variable_name);
-    ZVAL_UNDEF(value);
+    *value = (zval){0};
     if (current == NULL)
         return;
     ZVAL_COPY_VALUE(value, current);
@@ -86,22 +87,29 @@ static void take_variable(zval *value)
     zend_hash_del(&EG(symbol_table), variable_name);
 }
 
-/* The SID constant holds the id when cookies are not used, and PHP changes it in place. Takes over `value`. */
-static zend_string *exchange_sid(zend_string *value)
+/* The SID constant holds the id when cookies are not used. PHP changes it in place, even if it is the application's. */
+static zval *find_sid(void)
 {
     zval *entry = zend_hash_find_known_hash(EG(zend_constants), sid_name);
     zend_constant *constant = entry != NULL ? Z_PTR_P(entry) : NULL;
-    if (constant == NULL || Z_TYPE(constant->value) != IS_STRING ||
-        ((int)ZEND_CONSTANT_MODULE_NUMBER(constant) != module->module_number && PS(id) == NULL))
-        return value;
-    zend_string *previous = Z_STR(constant->value);
-    ZVAL_STR(&constant->value, value);
-    return previous;
+    if (constant == NULL || Z_TYPE(constant->value) != IS_STRING)
+        return NULL;
+    return (int)ZEND_CONSTANT_MODULE_NUMBER(constant) == module->module_number || PS(id) != NULL ? &constant->value
+                                                                                                 : NULL;
+}
+
+/* Takes over `value`. */
+static void set_sid(zval *sid, zend_string *value)
+{
+    zval_ptr_dtor_str(sid);
+    ZVAL_STR(sid, value);
 }
 
 static void clear_sid(void)
 {
-    zend_string_release(exchange_sid(ZSTR_EMPTY_ALLOC()));
+    zval *sid = find_sid();
+    if (sid != NULL)
+        set_sid(sid, ZSTR_EMPTY_ALLOC());
 }
 
 static struct handlers exchange_handlers(struct handlers handlers)
@@ -200,7 +208,11 @@ static void suspend(void *room)
 {
     struct saved *saved = room;
     take_variable(&saved->variable);
-    saved->sid = exchange_sid(ZSTR_EMPTY_ALLOC());
+    saved->sid = find_sid();
+    if (saved->sid != NULL) {
+        saved->sid_value = Z_STR_P(saved->sid);
+        ZVAL_EMPTY_STRING(saved->sid);
+    }
     bool is_open = PS(session_status) == php_session_active || PS(mod_data) != NULL;
     saved->handlers = (struct handlers){is_open ? PS(mod) : NULL, PS(default_mod)};
     return_displaced_handlers();
@@ -212,10 +224,8 @@ static void resume(void *room)
     struct saved *saved = room;
     if (!Z_ISUNDEF(saved->variable))
         zend_hash_update(&EG(symbol_table), variable_name, &saved->variable);
-    if (ZSTR_LEN(saved->sid) > 0)
-        zend_string_release(exchange_sid(saved->sid));
-    else
-        zend_string_release(saved->sid);
+    if (saved->sid != NULL)
+        set_sid(saved->sid, saved->sid_value);
     if (saved->handlers.own != NULL && saved->handlers.own != PS(mod))
         displaced = exchange_handlers(saved->handlers);
 }
