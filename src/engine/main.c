@@ -16,7 +16,11 @@ static struct control_packet packet;
 
 static void send_log_line(struct span line)
 {
-    engine_tell((struct control_message){.kind = CONTROL_LOG}, line);
+    /* A forked child has no control socket, but the supervisor passes on what it prints. */
+    if (worker.is_forked_child)
+        (void)!write(STDOUT_FILENO, line.data, line.length);
+    else
+        engine_tell((struct control_message){.kind = CONTROL_LOG}, line);
 }
 
 /* Returns the lines of php.ini that came with the setup. */
