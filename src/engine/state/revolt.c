@@ -94,7 +94,7 @@ static bool is_broken(zend_object *driver)
 
 static void end(void)
 {
-    zval values[STATIC_COUNT];
+    zval values[STATIC_COUNT] = {0};
     take(values);
     if (has_borrowed_driver) {
         is_driver_lent = is_broken(Z_OBJ(bootstrap_values[DRIVER]));
@@ -103,7 +103,7 @@ static void end(void)
     }
     for (size_t i = 0; i < STATIC_COUNT; i++) {
         /* A loop refers to itself, so it is the cycle collector that frees it, with its destructors. */
-        if (Z_REFCOUNTED(values[i]))
+        if (!Z_ISUNDEF(values[i]))
             state_release(Z_COUNTED(values[i]));
     }
 }
