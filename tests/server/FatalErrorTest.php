@@ -49,7 +49,7 @@ final class FatalErrorTest extends FatalCase
             boot: '$witness = new Witness("bootstrap"); spl_autoload_register(fn () => fatal());
                 class DyingSessions extends SessionHandler { function write($id, $data): bool { fatal(); } }',
             files: self::FILES,
-        )->allowLog('save handler in a recursive manner');
+        );
         $deaths = 3 * count(self::PLACES);
         $life = $this->assertHealthy($server->expectLog('~^PHP: Cannot (redeclare|.break)~', 'ERROR', times: $deaths));
         $neighbour = $this->parkNeighbour($server);

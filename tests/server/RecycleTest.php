@@ -116,22 +116,17 @@ final class RecycleTest extends FatalCase
 
         // Each worker in turn is held at a gate, so that the other takes every request.
         $server = $this->routes(
-            ['hold' => 'gate($_GET["gate"]);'],
+            ['hold' => 'gate($_GET["gate"] . oxphp_worker_id());'],
             after: 'note([oxphp_worker_id(), OxPHP\Server\Worker::current()->requestCount()]);',
             env: ['WORKER_MAX_REQUESTS' => 40, 'PHP_WORKERS' => 2],
         );
-        $client = $server->connect();
-        $serveUntil = function (int $gone) use ($server, $client) {
-            for ($n = 0; $n < 400 && count($server->notes()) < $gone; $n++) {
-                $client->get();
-            }
-        };
-        for ($round = 1; $round < 20 && count(array_column($server->notes(), 1, 0)) < 2; $round++) {
-            $held = $server->begin("/hold?gate=g$round");
-            $server->gate("g$round")->waitForArrival();
-            $serveUntil($round);
-            $server->gate("g$round")->open();
-            $held->read();
+        foreach ([0 => 'first', 1 => 'second'] as $id => $gate) {
+            $held = [$server->begin("/hold?gate=$gate"), $server->begin("/hold?gate=$gate")];
+            $gates = [$server->gate("{$gate}0")->waitForArrival(), $server->gate("{$gate}1")->waitForArrival()];
+            $gates[$id]->open();
+            $this->waitUntil(fn () => $server->get() && isset(array_column($server->notes(), 1, 0)[$id]));
+            $gates[1 - $id]->open();
+            array_map(fn ($client) => $client->read(), $held);
         }
         $this->assertEquals([0 => 40, 1 => 38], array_column($server->notes(), 1, 0));
     }
