@@ -68,6 +68,7 @@ struct control_setup {
     struct channel_geometry geometry;
     struct worker_config worker;
     uint32_t workers_max;
+    bool has_no_root; /* `document_root` is then only the entry file's folder */
     enum log_level log_level;
     enum log_format log_format;
     char entry_file[PATH_MAX]; /* these two with symbolic links resolved */

@@ -72,6 +72,7 @@ static int plan_setup(const struct supervisor *supervisor, struct plan *plan, ch
     setup->geometry = supervisor->front->channel.geometry;
     setup->worker = config->worker;
     setup->workers_max = (uint32_t)config->workers_max;
+    setup->has_no_root = config->entry_only;
     setup->log_level = config->log_level;
     setup->log_format = config->log_format;
     if (config->php_ini != NULL)

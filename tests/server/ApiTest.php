@@ -212,6 +212,15 @@ final class ApiTest extends ServerTestCase
         $this->assertSame(['/'], $server->notes());
     }
 
+    public function testWithoutARootServerInfoNamesNone(): void
+    {
+        $server = $this->worker(
+            'echo json_encode([oxphp_server_info()["document_root"], $_SERVER["DOCUMENT_ROOT"]]);',
+            env: ['DOCUMENT_ROOT' => 'false', 'ENTRY_FILE' => '{dir}/worker.php'],
+        );
+        $this->assertSame([null, $server->dir], $server->get()->json());
+    }
+
     public function testAForkedChildEndsWithItsRequestAndLeavesTheResponseAlone(): void
     {
         $this->requireExtension('pcntl');

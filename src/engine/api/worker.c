@@ -63,7 +63,10 @@ static ZEND_FUNCTION(oxphp_server_info)
     add_assoc_long(return_value, "worker_id", worker.post.id);
     add_assoc_double(return_value, "request_time", request_with_client() != NULL ? current_request->start_time : 0.0);
     add_assoc_bool(return_value, "worker_mode", worker.stage != WORKER_ABSENT);
-    add_assoc_string(return_value, "document_root", engine.setup.document_root);
+    if (engine.setup.has_no_root)
+        add_assoc_null(return_value, "document_root");
+    else
+        add_assoc_string(return_value, "document_root", engine.setup.document_root);
     add_assoc_zval(return_value, "runtime_hooks", &hooks);
 }
 
