@@ -10,7 +10,7 @@ final class AdminTest extends ServerTestCase
     public function testStatusShowsEachWorkerAndItsOldestRequest(): void
     {
         $server = $this->worker('gate();', env: ['PHP_WORKERS' => 2]);
-        $pending = $server->begin("/slow/\u{9b}2J%s\xff?secret=1", ['X-Request-ID' => 'abc']);
+        $pending = $server->begin("/slow/\u{9b}2J%25s\xff?secret=1", ['X-Request-ID' => 'abc']);
         $server->gate()->waitForArrival();
 
         $result = $server->command('status');
@@ -20,7 +20,7 @@ final class AdminTest extends ServerTestCase
         $this->assertSame(['0', '1'], array_column($this->rows($result), 'ID'));
         $rows = array_column($this->rows($result), null, 'STATE');
         $this->assertSame(['0', '-'], [$rows['idle']['IN-FLIGHT'], $rows['idle']['OLDEST-REQUEST']]);
-        $this->assertSame("GET /slow/\u{fffd}2J%s\u{fffd} (abc)", $rows['busy']['OLDEST-REQUEST']);
+        $this->assertSame("GET /slow/\u{fffd}2J%25s\u{fffd} (abc)", $rows['busy']['OLDEST-REQUEST']);
         $this->assertMatchesRegularExpression('/^\d+\.\ds$/', $rows['busy']['AGE']);
         $this->assertContains((int) $rows['busy']['PID'], $server->workerPids());
     }
