@@ -29,6 +29,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(COMPRESSORS REQUIRED IMPORTED_TARGET libzstd libbrotlienc zlib)
 
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS src/*.[ch])
 add_custom_command(OUTPUT version.c
@@ -41,8 +42,10 @@ file(GLOB common_sources CONFIGURE_DEPENDS src/base/*.c src/channel/*.c)
 add_library(common STATIC ${common_sources} version.c)
 target_link_libraries(common PUBLIC Threads::Threads)
 
-file(GLOB server_sources CONFIGURE_DEPENDS src/config/*.c src/http/*.c src/gateway/*.c src/supervisor/*.c)
+file(GLOB server_sources CONFIGURE_DEPENDS src/config/*.c src/http/*.c src/gateway/*.c src/gateway/files/*.c
+    src/supervisor/*.c)
 add_library(server STATIC ${server_sources})
+target_link_libraries(server PUBLIC PkgConfig::COMPRESSORS)
 target_link_libraries(server PUBLIC common PkgConfig::LIBUV PkgConfig::JANSSON)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)

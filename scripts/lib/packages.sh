@@ -3,6 +3,7 @@
 
 COMPILER_PACKAGES=(
     cmake make gcc libc6-dev pkg-config
+    libzstd-dev libbrotli-dev zlib1g-dev media-types
     libuv1-dev libjansson-dev libxml2-dev libssl-dev
 )
 BUILD_PACKAGES=("${COMPILER_PACKAGES[@]}" php-dev libphp-embed)
@@ -10,7 +11,7 @@ SYMFONY_PACKAGES=(php-symfony-framework-bundle php-symfony-yaml composer)
 TEST_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"
     libcmocka-dev phpunit nginx php-fpm php-redis redis-server php-curl php-mbstring php-xml php-sqlite3
-    prometheus strace
+    prometheus strace zstd brotli
 )
 LINT_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"

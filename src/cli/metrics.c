@@ -82,6 +82,14 @@ static void print_http(struct page *page, const struct gateway_stats *stats)
     add_each(page, "status", status_classes, stats->by_status_class, ARRAY_LENGTH(status_classes), false);
     begin(page, "counter", "oxphp_request_cancelled_total", "Requests that were cut off.");
     add_each(page, "reason", stats_cancellation_names, stats->cancelled, STATS_CANCELLATION_COUNT, true);
+    print_counter(page, "oxphp_static_cache_hits_total", counter_get(&stats->static_cache_hits),
+                  "Lookups of files that the cache answered.");
+    print_counter(page, "oxphp_static_cache_misses_total", counter_get(&stats->static_cache_misses),
+                  "Lookups of files that went to the disk.");
+    print_counter(page, "oxphp_compressed_responses_total", counter_get(&stats->compressed_responses),
+                  "Responses that Yoke sent compressed.");
+    print_counter(page, "oxphp_compression_bytes_saved_total", counter_get(&stats->compression_bytes_saved),
+                  "Bytes that compression saved.");
     print_histogram(page, "oxphp_request_duration_us", &stats->duration, &stats_duration_scale,
                     "Microseconds from a request to its response.");
 }

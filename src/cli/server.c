@@ -129,9 +129,10 @@ static void start_accepting(struct server *server)
     log_address("Server listening", &server->public_listener);
 }
 
-static void on_serving(void *context, uint64_t post_max_size)
+static void on_serving(void *context, uint64_t post_max_size, const struct generation_paths *paths)
 {
     struct server *server = context;
+    gateway_set_root(server->gateway, paths->document_root, paths->entry_file);
     gateway_set_post_max_size(server->gateway, post_max_size);
     gateway_show_boot_error(server->gateway, NULL);
     start_accepting(server);

@@ -108,43 +108,52 @@ static struct in6_addr map_to_v6(struct in_addr v4)
     return mapped;
 }
 
-static bool parse_network(struct span item, struct in6_addr *network, unsigned long *bits)
+bool address_parse_ip(struct span text, struct in6_addr *ip)
+{
+    char copy[INET6_ADDRSTRLEN];
+    if (text.length == 0 || text.length >= sizeof(copy) || memchr(text.data, '\0', text.length))
+        return false;
+    *(char *)mempcpy(copy, text.data, text.length) = '\0';
+    struct in_addr v4;
+    if (inet_pton(AF_INET, copy, &v4) != 1)
+        return inet_pton(AF_INET6, copy, ip) == 1;
+    *ip = map_to_v6(v4);
+    return true;
+}
+
+bool network_parse(struct network *network, struct span item)
 {
     char text[INET6_ADDRSTRLEN + sizeof("/128")];
     if (item.length >= sizeof(text))
         return false;
-    memcpy(text, item.data, item.length);
-    text[item.length] = '\0';
-    char *slash = strchr(text, '/');
-    if (slash)
-        *slash = '\0';
-
-    struct in_addr v4;
-    unsigned long mapped_bits = 0;
-    if (inet_pton(AF_INET, text, &v4) == 1) {
-        *network = map_to_v6(v4);
-        mapped_bits = V4_MAPPED_BITS;
-    } else if (inet_pton(AF_INET6, text, network) != 1) {
+    *(char *)mempcpy(text, item.data, item.length) = '\0';
+    const char *slash = strchr(text, '/');
+    unsigned long mapped_bits = strchr(text, ':') ? 0 : V4_MAPPED_BITS;
+    network->bits = 128 - mapped_bits;
+    if (!address_parse_ip((struct span){text, strcspn(text, "/")}, &network->address) ||
+        (slash && !parse_decimal(slash + 1, network->bits, &network->bits)))
         return false;
-    }
-    *bits = 128 - mapped_bits;
-    if (slash && !parse_decimal(slash + 1, *bits, bits))
-        return false;
-    *bits += mapped_bits;
+    network->bits += mapped_bits;
     return true;
 }
 
-static bool network_contains(const struct in6_addr *network, unsigned long bits, const struct address *address)
+bool network_contains(const struct network *network, const struct in6_addr *ip)
+{
+    unsigned long bits = network->bits;
+    /* "::/0" means every IPv6 address, though the mapped ones lie inside it. */
+    if (bits < V4_MAPPED_BITS && IN6_IS_ADDR_V4MAPPED(ip))
+        return false;
+    size_t bytes = bits / 8;
+    return memcmp(ip, &network->address, bytes) == 0 &&
+           (bits % 8 == 0 || (ip->s6_addr[bytes] ^ network->address.s6_addr[bytes]) >> (8 - bits % 8) == 0);
+}
+
+static bool is_in_network(const struct address *address, const struct network *network)
 {
     if (!address || address->any.sa_family == AF_UNIX)
         return false;
     struct in6_addr ip = address->any.sa_family == AF_INET ? map_to_v6(address->v4.sin_addr) : address->v6.sin6_addr;
-    /* "::/0" means every IPv6 address, though the mapped ones lie inside it. */
-    if (bits < V4_MAPPED_BITS && IN6_IS_ADDR_V4MAPPED(&ip))
-        return false;
-    size_t bytes = bits / 8;
-    return memcmp(&ip, network, bytes) == 0 &&
-           (bits % 8 == 0 || (ip.s6_addr[bytes] ^ network->s6_addr[bytes]) >> (8 - bits % 8) == 0);
+    return network_contains(network, &ip);
 }
 
 int address_list_contains(const char *list, const struct address *address)
@@ -152,11 +161,10 @@ int address_list_contains(const char *list, const struct address *address)
     bool is_listed = false;
     for (const char *item = list;; item++) {
         size_t length = strcspn(item, ",");
-        struct in6_addr network;
-        unsigned long bits;
-        if (!parse_network((struct span){item, length}, &network, &bits))
+        struct network network;
+        if (!network_parse(&network, (struct span){item, length}))
             return -EINVAL;
-        is_listed |= network_contains(&network, bits, address);
+        is_listed |= is_in_network(address, &network);
         item += length;
         if (!*item)
             return is_listed;

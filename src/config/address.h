@@ -1,6 +1,8 @@
 /* Addresses to listen on, and lists of networks, as settings spell them. */
 #pragma once
 
+#include "base/span.h"
+
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <sys/un.h>
@@ -33,6 +35,18 @@ const char *address_format(const struct address *address, char text[ADDRESS_TEXT
 
 /* Whether only this machine can reach it. */
 bool address_is_local(const struct address *address);
+
+/* An IPv4 address is held in its IPv6-mapped form. */
+struct network {
+    struct in6_addr address;
+    unsigned long bits;
+};
+
+bool address_parse_ip(struct span text, struct in6_addr *ip);
+
+/* An IP address or a CIDR range. */
+bool network_parse(struct network *network, struct span item);
+bool network_contains(const struct network *network, const struct in6_addr *ip);
 
 /*
  * `list` has IP addresses and CIDR ranges, separated by commas. Returns 1 if `address`, which may be NULL, is in one

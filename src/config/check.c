@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "config/address.h"
+#include "config/allow_paths.h"
 #include "config/unsupported.h"
 
 #include <errno.h>
@@ -86,6 +87,19 @@ static void check_deny_file(const char *root, struct notes *faults)
     free(path);
 }
 
+static void check_static_files(const struct config *config, struct notes *faults)
+{
+    check_path(faults, "The table of media types", CONFIG_MIME_TYPES, S_IFREG, R_OK, "install the package media-types");
+    const char *list = config->symlink_allow_paths;
+    for (struct allow_path item; allow_paths_next(&list, config->document_root, &item);) {
+        if (item.fault)
+            notes_add(faults,
+                      "SYMLINK_ALLOW_PATHS has \"%.*s\", which cannot be used (%s): name what a link leads to, as an "
+                      "absolute path or from DOCUMENT_ROOT",
+                      (int)item.given.length, item.given.data, item.fault);
+    }
+}
+
 /* PHP would start without a word, on its built-in defaults. */
 static void check_php_ini(const char *given, struct notes *faults)
 {
@@ -111,6 +125,10 @@ void config_check_paths(const struct config *config, struct config_report *repor
         check_path(faults, "ENTRY_FILE", config->entry_file, S_IFREG, R_OK,
                    "name the worker script. A relative ENTRY_FILE or --entry starts from DOCUMENT_ROOT, and a script "
                    "on the command line from the current folder");
+    if (!config->entry_only)
+        check_static_files(config, faults);
+    else if (config->symlink_allow_paths)
+        notes_add(&report->advice, "SYMLINK_ALLOW_PATHS is ignored: there is no DOCUMENT_ROOT");
     if (config->php_ini)
         check_php_ini(config->php_ini, faults);
     check_path(faults, "TMPDIR", config->temporary_directory, S_IFDIR, W_OK | X_OK,

@@ -15,6 +15,28 @@ enum access_log {
     ACCESS_LOG_ALL,
 };
 
+#define CONFIG_MIME_TYPES "/etc/mime.types"
+
+/* In order of preference. */
+enum coding {
+    CODING_ZSTD,
+    CODING_BROTLI,
+    CODING_GZIP,
+    CODING_COUNT,
+    CODING_NONE = CODING_COUNT,
+};
+
+enum frame_options {
+    FRAME_OPTIONS_OFF,
+    FRAME_OPTIONS_SAMEORIGIN,
+    FRAME_OPTIONS_DENY,
+};
+
+enum proxy_header {
+    PROXY_HEADER_X_FORWARDED_FOR,
+    PROXY_HEADER_FORWARDED,
+};
+
 /* The settings that workers act on. Holds no pointer, so that it can be sent to an engine. */
 struct worker_config {
     uint64_t max_memory_mib; /* CONFIG_UNSET: 80% of memory_limit. 0: never */
@@ -45,6 +67,15 @@ struct config {
     uint64_t response_buffer_bytes;
     uint64_t response_spool_max_bytes;
     const char *temporary_directory;
+
+    uint64_t max_header_count;
+    enum frame_options frame_options;
+    const char *trusted_proxies;
+    enum proxy_header proxy_header;
+    const char *symlink_allow_paths;
+    uint64_t static_max_age; /* in seconds */
+    const char *compression_encodings;
+    uint64_t compression_levels[CODING_COUNT]; /* 0 for one that is not offered */
 
     uint64_t queue_capacity;
     uint64_t queue_wait_timeout_ms; /* 0: refuse when no worker can take the request */

@@ -196,6 +196,15 @@ static void settle_sizes(struct config *config)
         config->queue_capacity = MAX(QUEUE_PER_WORKER * config->workers_max, QUEUE_AT_LEAST);
 }
 
+static void settle_codings(struct config *config)
+{
+    int offered = value_parse_codings(config->compression_encodings);
+    for (int coding = 0; coding < CODING_COUNT; coding++) {
+        if (!(offered & 1 << coding))
+            config->compression_levels[coding] = 0;
+    }
+}
+
 static void settle(struct loader *loader)
 {
     struct config *config = loader->config;
@@ -205,6 +214,7 @@ static void settle(struct loader *loader)
         apply(loader, row);
     settle_paths(config);
     settle_sizes(config);
+    settle_codings(config);
     config->listen_addr_is_default = !CHOICE(loader, listen_addr)->text;
     if ((int)config->log_format == SETTINGS_LOG_FORMAT_AUTO)
         config->log_format = isatty(STDOUT_FILENO) ? LOG_FORMAT_TEXT : LOG_FORMAT_JSON;

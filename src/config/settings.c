@@ -22,6 +22,8 @@
 
 static const char *const log_levels[] = {"trace", "debug", "info", "warn", "error", NULL};
 static const char *const log_formats[] = {"json", "text", "auto", NULL};
+static const char *const frame_options[] = {"off", "SAMEORIGIN", "DENY", NULL};
+static const char *const proxy_headers[] = {"X-Forwarded-For", "Forwarded", NULL};
 static const char *const access_logs[] = {"off", "error", "all", NULL};
 
 /* clang-format off */
@@ -121,6 +123,9 @@ const struct setting settings[] = {
     {.variable = "MAX_HEADER_BYTES", .flag = "--max-header-bytes",
      SIZE(max_header_bytes), .preset = "64K", .least = KIB, .most = 64 * KIB,
      .help = "The size of a request's first line and headers."},
+    {.variable = "MAX_HEADER_COUNT", .flag = "--max-header-count",
+     NUMBER(max_header_count), .preset = "1000", .least = 1, .most = 1000,
+     .help = "How many headers a request may have. One with more gets 431."},
     {.variable = "MAX_BODY_SIZE", .flag = "--max-body-size",
      SIZE(max_body_size), .default_note = "`post_max_size` or 100M, whichever is larger", .least = 1, .most = TIB,
      .help = "The size of a request's body. A larger one gets 413."},
@@ -142,6 +147,36 @@ const struct setting settings[] = {
     {.variable = "RESPONSE_SPOOL_MAX_BYTES", .flag = "--response-spool-max-bytes",
      SIZE(response_spool_max_bytes), .preset = "1G", .most = TIB, .zero_is_default = true,
      .help = "The size of all those files together. Past it, PHP waits for the client."},
+
+    {.section = "Static files and compression", .variable = "STATIC_MAX_AGE", .flag = "--static-max-age", .placeholder = "TIME",
+     STORED(SETTING_DURATION, static_max_age), .preset = "off", .most = 3650 * DAY_SECONDS,
+     .help = "How long browsers may use a static file, other than HTML, without asking whether it has changed."},
+    {.variable = "SYMLINK_ALLOW_PATHS", .flag = "--symlink-allow-paths", .placeholder = "PATHS",
+     TEXT(symlink_allow_paths),
+     .help = "Files and folders outside the document root that links in it may lead to, separated by commas: "
+             "absolute, or relative to the root."},
+    {.variable = "COMPRESSION_ENCODINGS", .flag = "--compression-encodings", .placeholder = "LIST",
+     STORED(SETTING_CODINGS, compression_encodings), .preset = "br,zstd,gzip",
+     .help = "What static files and whole PHP responses may be compressed with."},
+    {.variable = "COMPRESSION_BROTLI_LEVEL", .flag = "--compression-brotli-level",
+     NUMBER(compression_levels[CODING_BROTLI]), .preset = "5", .most = 11,
+     .help = "Higher is smaller and slower. `0` turns brotli off."},
+    {.variable = "COMPRESSION_ZSTD_LEVEL", .flag = "--compression-zstd-level",
+     NUMBER(compression_levels[CODING_ZSTD]), .preset = "6", .most = 19,
+     .help = "The same for zstd."},
+    {.variable = "COMPRESSION_GZIP_LEVEL", .flag = "--compression-gzip-level",
+     NUMBER(compression_levels[CODING_GZIP]), .preset = "6", .most = 9,
+     .help = "The same for gzip."},
+
+    {.section = "Proxies and framing", .variable = "TRUSTED_PROXIES", .flag = "--trusted-proxies", .placeholder = "LIST",
+     STORED(SETTING_PROXIES, trusted_proxies), .is_private = true,
+     .help = "The peers whose word counts for a client's address, scheme and host."},
+    {.variable = "TRUSTED_PROXY_HEADER", .flag = "--trusted-proxy-header",
+     WORD(proxy_header), .preset = "X-Forwarded-For", .words = proxy_headers,
+     .help = "The header that those proxies write. The other is ignored, since it could be a client's."},
+    {.variable = "FRAME_OPTIONS", .flag = "--frame-options",
+     WORD(frame_options), .preset = "SAMEORIGIN", .words = frame_options,
+     .help = "Which pages may show a response in a frame, unless the script says so itself."},
 
     {.section = "Logs and monitoring", .variable = "LOG_LEVEL", .flag = "--log-level",
      WORD(log_level), .preset = "info", .words = log_levels,

@@ -13,6 +13,7 @@ enum setting_kind {
     SETTING_SWITCH,   /* bool */
     SETTING_NUMBER,   /* uint64_t */
     SETTING_SIZE,     /* uint64_t; takes K, M and G */
+    SETTING_DURATION, /* uint64_t, in seconds; takes s, m, h, d, w and y */
     SETTING_WORD,     /* an enum, which counts as `words` does */
     SETTING_POOL,     /* workers_min and workers_max */
     SETTING_NAMES,    /* an array of `most` chars */
@@ -20,6 +21,8 @@ enum setting_kind {
     SETTING_PATH,     /* made absolute from the working directory */
     SETTING_ADDRESS,  /* see address_parse() */
     SETTING_NETWORKS, /* see address_list_contains() */
+    SETTING_PROXIES,  /* see trust_list_parse() */
+    SETTING_CODINGS,  /* names with one comma between them, or "off" */
     SETTING_INI,      /* each value adds a line */
 };
 

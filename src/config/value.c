@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/utf8.h"
-#include "config/address.h"
+#include "config/trust.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -99,6 +99,21 @@ static int parse_number(const struct setting *setting, const char *text, uint64_
     return 0;
 }
 
+static int parse_duration(const struct setting *setting, const char *text, uint64_t *field)
+{
+    static const uint64_t unit_seconds[] = {1, 1, 60, 3600, 86400, 604800, 31536000};
+    uint64_t count = 0;
+    bool is_on = true;
+    value_parse_switch(text, &is_on);
+    if (is_on && !take_number(&text, &count))
+        return -EINVAL;
+    int unit = is_on ? find_word((const char *const[]){"", "s", "m", "h", "d", "w", "y", NULL}, text) : 0;
+    if (unit < 0 || count > setting->most / unit_seconds[unit])
+        return -EINVAL;
+    *field = count * unit_seconds[unit];
+    return 0;
+}
+
 static int parse_pool(const struct setting *setting, const char *text, struct config *config)
 {
     uint64_t least;
@@ -143,6 +158,32 @@ static int parse_names(const struct setting *setting, const char *text, char *fi
     return is_valid ? 0 : -EINVAL;
 }
 
+int value_parse_codings(const char *list)
+{
+    bool is_on = strcmp(list, "none") != 0;
+    value_parse_switch(list, &is_on);
+    char *copy = memory_format("%s", list);
+    int codings = 0;
+    for (char *rest = copy, *name; is_on && codings >= 0 && (name = strsep(&rest, ",")) != NULL;) {
+        int coding = find_word((const char *const[]){"zstd", "br", "gzip", "brotli", NULL}, name);
+        codings = coding < 0 ? coding : codings | 1 << (coding == CODING_COUNT ? CODING_BROTLI : coding);
+    }
+    free(copy);
+    return codings;
+}
+
+static bool is_valid_list(enum setting_kind kind, const char *list)
+{
+    if (kind == SETTING_NETWORKS)
+        return address_list_contains(list, NULL) >= 0;
+    if (kind == SETTING_CODINGS)
+        return value_parse_codings(list) >= 0;
+    struct trust_list trusted;
+    int error = trust_list_parse(&trusted, list);
+    trust_list_free(&trusted);
+    return error == 0;
+}
+
 /* As in the php command: no value means 1, and one that starts with punctuation, such as a path, is quoted.
  * So is one that php.ini's syntax would reject or cut short. */
 static char *add_ini_line(const char *lines, const char *text)
@@ -164,9 +205,11 @@ static char *parse_text(const struct setting *setting, const char *text, const s
         return value_join_path(config->working_directory, text);
     case SETTING_ADDRESS:
         return address_parse(&(struct address){0}, text, ADDRESS_INTERNAL_HOST) < 0 ? NULL : memory_format("%s", text);
-    case SETTING_NETWORKS: {
+    case SETTING_NETWORKS:
+    case SETTING_PROXIES:
+    case SETTING_CODINGS: {
         char *list = tidy_list(text);
-        if (address_list_contains(list, NULL) >= 0)
+        if (is_valid_list(setting->kind, list))
             return list;
         free(list);
         return NULL;
@@ -187,6 +230,8 @@ int value_parse(const struct setting *setting, const char *text, struct config *
     case SETTING_NUMBER:
     case SETTING_SIZE:
         return parse_number(setting, text, field);
+    case SETTING_DURATION:
+        return parse_duration(setting, text, field);
     case SETTING_WORD: {
         int index = find_word(setting->words, text);
         if (index < 0)
@@ -244,6 +289,9 @@ static void print_allowed(FILE *out, const struct setting *setting)
         [SETTING_PATH] = "a path",
         [SETTING_ADDRESS] = "HOST:PORT with a known host, [IPV6]:PORT, :PORT, or unix:PATH of up to 107 bytes",
         [SETTING_NETWORKS] = "IP addresses and CIDR ranges, separated by commas",
+        [SETTING_PROXIES] = "IP addresses, CIDR ranges, private, cloudflare and unix, separated by commas",
+        [SETTING_CODINGS] = "any of br, zstd and gzip, separated by commas, or off",
+        [SETTING_DURATION] = "off, or up to ten years, in seconds or with s, m, h, d, w or y",
         [SETTING_INI] = "NAME or NAME=VALUE, on one line",
     };
     switch (setting->kind) {
@@ -301,6 +349,7 @@ json_t *value_to_json(const struct setting *setting, const struct config *config
     case SETTING_SWITCH:
         return json_boolean(*(const bool *)field);
     case SETTING_NUMBER:
+    case SETTING_DURATION:
     case SETTING_SIZE: {
         uint64_t number = *(const uint64_t *)field;
         return number == CONFIG_UNSET ? json_null() : json_integer((json_int_t)number);

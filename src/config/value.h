@@ -24,3 +24,6 @@ void value_free(const struct setting *setting, struct config *config);
 char *value_allowed(const struct setting *setting);
 
 json_t *value_to_json(const struct setting *setting, const struct config *config);
+
+/* A bit for each coding in a list that is in lower case with one comma between items, or -EINVAL. */
+int value_parse_codings(const char *list);

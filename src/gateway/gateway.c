@@ -50,6 +50,8 @@ static void on_fulfilled(uv_async_t *async)
 static void on_closed(uv_handle_t *handle)
 {
     struct gateway *gateway = CONTAINER_OF(handle, struct gateway, fulfilled);
+    site_free(&gateway->site);
+    proxies_free(&gateway->proxies);
     free(gateway->boot_error);
     free(gateway);
 }
@@ -68,7 +70,7 @@ static void tear_down(struct gateway *gateway, uint32_t thread_count)
 
 static int start_loops(struct gateway *gateway, int listener)
 {
-    int error = 0;
+    int error = site_init(&gateway->site, gateway->config);
     while (error == 0 && gateway->loop_count < gateway->front->channel.geometry.loops) {
         error = loop_create(&gateway->loops[gateway->loop_count], gateway, gateway->loop_count);
         gateway->loop_count += error == 0;
@@ -111,6 +113,7 @@ int gateway_create(struct gateway **created, uv_loop_t *main_loop, const struct 
         .memory_bytes = config->response_buffer_bytes,
         .max_file_bytes = config->response_spool_max_bytes,
     };
+    proxies_init(&gateway->proxies, config);
     pthread_mutex_init(&gateway->boot_error_lock, NULL);
     gateway_set_post_max_size(gateway, 0);
 
@@ -131,6 +134,11 @@ void gateway_set_post_max_size(struct gateway *gateway, uint64_t bytes)
     if (limit == CONFIG_UNSET)
         limit = bytes > DEFAULT_MAX_BODY_BYTES ? bytes : DEFAULT_MAX_BODY_BYTES;
     atomic_store(&gateway->max_body_bytes, limit);
+}
+
+void gateway_set_root(struct gateway *gateway, const char *document_root, const char *entry_file)
+{
+    site_move(&gateway->site, document_root, entry_file);
 }
 
 void gateway_reclaim_seat(struct gateway *gateway, uint32_t seat, uint32_t overdue_slot, void (*done)(void *),

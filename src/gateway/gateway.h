@@ -22,6 +22,9 @@ void gateway_open(struct gateway *gateway);
 /* PHP's post_max_size, on which the default body limit depends. Call for each generation that takes over. */
 void gateway_set_post_max_size(struct gateway *gateway, uint64_t bytes);
 
+/* Likewise that generation's real paths. Until the first call, every request goes to the entry file. */
+void gateway_set_root(struct gateway *gateway, const char *document_root, const char *entry_file);
+
 /*
  * The worker on `seat` is gone. Its finished responses are delivered, and its other requests fail: the one in
  * `overdue_slot`, unless that is CHANNEL_NO_SLOT, with 504. Once `done` is called the seat can be used again.

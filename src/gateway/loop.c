@@ -116,6 +116,7 @@ static void on_before_sleep(uv_prepare_t *prepare)
     uint64_t deadline = queue_run(loop);
     deadline = earlier(deadline, retry_accepting(loop, now));
     deadline = earlier(deadline, trim(loop, now));
+    deadline = earlier(deadline, file_cache_trim(&loop->router.files, now));
     deadline = earlier(deadline, http_server_deadline(&loop->http));
     report_if_drained(loop);
     wake_by(loop, earlier(deadline, announce_sleep(loop, now)), now);
@@ -229,6 +230,7 @@ int loop_create(struct loop **created, struct gateway *gateway, uint32_t index)
     list_init(&loop->spare_requests);
     list_init(&loop->queue.waiting);
     list_init(&loop->queue.doubtful);
+    router_init(&loop->router, &gateway->site, &loop->stats);
     http_server_init(&loop->http, &loop->uv, gateway->config, &request_events, loop);
 
     error = getrandom(&loop->next_id, sizeof(loop->next_id), 0) < 0 ? -errno : 0;
@@ -273,6 +275,7 @@ void loop_destroy(struct loop *loop)
     uv_walk(&loop->uv, close_handle, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     uv_loop_close(&loop->uv);
+    router_free(&loop->router);
     slots_destroy(&loop->slots);
     free(loop);
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "gateway/acceptor.h"
+#include "gateway/files/router.h"
 #include "gateway/gateway.h"
+#include "gateway/proxies.h"
 #include "gateway/slots.h"
 #include "gateway/spool.h"
 #include "gateway/stats.h"
@@ -22,6 +24,8 @@ struct gateway {
     struct spool_limits body_limits;
     struct spool_limits response_limits;
     _Atomic uint64_t max_body_bytes;
+    struct site site;
+    struct proxies proxies;
 
     atomic_bool is_open;
     atomic_bool is_draining;
@@ -73,7 +77,9 @@ struct loop {
 
     uint64_t next_id;
     uint64_t next_spool_warning_ms;
+    size_t compression_backlog; /* bytes that are with the thread pool */
     struct gateway_stats stats;
+    struct router router;
 
     struct http_server http;
     /* Scratch space, free again when a call returns. Only the pages that are used cost anything. */

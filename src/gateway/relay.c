@@ -130,7 +130,11 @@ static int forward_heads(struct request *request, struct channel_output *output)
             enum reply_end end = end_of(output->ending);
             choose_length(request, &response, output->bytes.length, end);
             bool may_never_end = end == REPLY_OPEN && is_event_stream(&response);
-            output->bytes = span_after(output->bytes, reply_send(request, &response, output->bytes, end));
+            response.field_count =
+                reply_add_guards(request, response.status, request->loop->fields, response.field_count);
+            bool is_taken = end == REPLY_WHOLE && compress_take_over(request, &response, output->bytes);
+            size_t taken = is_taken ? output->bytes.length : reply_send(request, &response, output->bytes, end);
+            output->bytes = span_after(output->bytes, taken);
             if (may_never_end)
                 report_end(request);
         } else if (response.status != 101 && http_stream_inform(request->stream, &response) < 0) {

@@ -39,6 +39,11 @@ void request_settle(struct request *request)
         return;
     report_end(request);
     spool_clear(&request->response);
+    if (request->held_head != NULL)
+        compress_forget(request);
+    if (request->content != NULL)
+        content_end_reading(request->content);
+    request->content = NULL;
     if (request->has_slot)
         return;
     spool_clear(&request->body);
@@ -135,11 +140,23 @@ static uint16_t refusal_of(const struct request *request, const struct http_requ
 {
     if (head->refusal != 0)
         return head->refusal;
-    if (!http_is_sound_path(head->target))
-        return 400;
+    if (head->field_count > request->loop->gateway->config->max_header_count)
+        return 431;
     if (head->body_length != HTTP_LENGTH_UNKNOWN && is_too_large(request, head->body_length))
         return 413;
     return span_equals(head->method, SPAN("QUERY")) && !has_content_type(head) ? 400 : 0;
+}
+
+static void answer_without_php(struct request *request, const struct http_request *head, const struct route *route)
+{
+    if (route->kind == ROUTE_FILE)
+        asset_send(request, head, route->file);
+    else if (route->kind == ROUTE_FOLDER)
+        asset_redirect_to_folder(request, head);
+    else if (route->status == 403 || route->status == 404)
+        reply_status(request, route->status, NULL);
+    else
+        reply_error(request, route->status, NULL);
 }
 
 static void on_begun(void *context, struct http_stream *stream, const struct http_request *head,
@@ -157,13 +174,24 @@ static void on_begun(void *context, struct http_stream *stream, const struct htt
     report_begin(request, head);
 
     struct wire_request described = describe(request, head);
+    const struct config *config = loop->gateway->config;
+    struct proxied proxied;
+    if (config->trusted_proxies != NULL)
+        proxies_apply(&loop->gateway->proxies, head, &described, &proxied);
     uint16_t refusal = refusal_of(request, head);
-    bool needs_head = body == NULL || loop->gateway->config->access_log != ACCESS_LOG_OFF;
+    struct route route = refusal == 0 ? router_find(&loop->router, head->target, uv_now(&loop->uv)) : (struct route){0};
+    described.texts[WIRE_SCRIPT_NAME] = route.script_name;
+    described.texts[WIRE_PATH_INFO] = route.path_info;
+    if (route.kind == ROUTE_PHP)
+        request->coding = coding_choose(head, config->compression_levels, CODING_ZSTD);
+    bool needs_head = body == NULL || config->access_log != ACCESS_LOG_OFF;
     if (needs_head && keep_head(request, &described, head) < 0 && refusal == 0)
         refusal = 503;
 
     if (refusal != 0) {
         reply_error(request, refusal, NULL);
+    } else if (route.kind != ROUTE_PHP) {
+        answer_without_php(request, head, &route);
     } else if (queue_is_closed(loop->gateway)) {
         queue_turn_away(request);
     } else if (body != NULL) {

@@ -2,8 +2,10 @@
  * A request's way through the gateway, whatever protocol it came by. Private to this folder.
  *
  *   request.c  takes in the head and the body, and owns the record
- *   queue.c    puts it before the workers, and takes it back if none comes
+ *   asset.c    answers with a static file, if files/router.c finds one
+ *   queue.c    or else puts it before the workers, and takes it back if none comes
  *   relay.c    reads what the worker writes
+ *   compress.c holds a whole response back while it is compressed
  *   reply.c    gets a response to the client, the worker's or the gateway's own
  *   report.c   the id, the counters and the access log
  *
@@ -22,7 +24,7 @@ enum request_phase {
     REQUEST_RECEIVING,
     REQUEST_WAITING, /* for the head of the response */
     REQUEST_SENDING,
-    REQUEST_ENDED, /* all of the response is with the stream or in the spool */
+    REQUEST_ENDED, /* all of the response is with the stream, in the spool or in `content` */
     REQUEST_CUT,   /* likewise, but it is not whole */
 };
 
@@ -45,6 +47,10 @@ struct request {
     struct spool body;     /* what is not in the slot yet */
     struct spool response; /* what the stream has not taken yet */
     uint64_t response_left;
+    struct content *content; /* in place of the spool: the rest is `response_left` bytes from `content_offset` */
+    uint64_t content_offset;
+    enum coding coding; /* for the response, if that is worth compressing */
+    struct held_head *held_head;
 
     uint8_t id_length;
     char id[REQUEST_ID_MAX_LENGTH];
@@ -92,6 +98,8 @@ void relay_lose_worker(struct request *request, bool is_overdue);
 
 /* How many fields the gateway puts in every final head. */
 #define REPLY_OWN_FIELDS 2
+/* And how many it may add to guard browsers. */
+#define REPLY_GUARD_FIELDS 3
 
 enum reply_end {
     REPLY_OPEN,
@@ -102,17 +110,39 @@ enum reply_end {
 /* Fills in the first REPLY_OWN_FIELDS fields of a final head. */
 void reply_add_own_fields(const struct request *request, struct field *fields);
 
+/* Appends nosniff and FRAME_OPTIONS, where the `count` fields leave them unsaid. Returns the new count. */
+size_t reply_add_guards(const struct request *request, uint16_t status, struct field *fields, size_t count);
+
 /*
  * Sends or spools the next bytes, after `head` if they are the first. Returns how many it has dealt with, and heeds
  * `end` only if that is all. The others are to be offered again once the stream is writable.
  */
 size_t reply_send(struct request *request, const struct http_response *head, struct span bytes, enum reply_end end);
 
-/* Goes on with the spool. */
+/* Sends a whole response, whose body is `head->length` bytes of `content` from `offset`. */
+void reply_send_content(struct request *request, const struct http_response *head, struct content *content,
+                        uint64_t offset);
+
+/* Goes on with the spool or the content. */
 void reply_resume(struct request *request);
 
 /* Answers in plain text: `text`, or if that is NULL, the status and its reason. Cuts a response that has begun. */
 void reply_error(struct request *request, uint16_t status, const char *text);
+
+/* An everyday answer such as 404, after which the connection stays open. `field` may be NULL. */
+void reply_status(struct request *request, uint16_t status, const struct field *field);
+
+void asset_send(struct request *request, const struct http_request *head, struct file *file);
+void asset_redirect_to_folder(struct request *request, const struct http_request *head);
+
+bool compress_is_on(const struct config *config);
+
+/* As reply_send_content() for all of `content`, in the request's coding if that makes it smaller. */
+void compress_send(struct request *request, const struct http_response *head, struct content *content);
+
+/* For a whole response of PHP's, whose fields are the loop's. Returns true if it has seen to it; it may add Vary. */
+bool compress_take_over(struct request *request, struct http_response *head, struct span body);
+void compress_forget(struct request *request);
 
 void report_begin(struct request *request, const struct http_request *head);
 

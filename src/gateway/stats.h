@@ -46,6 +46,10 @@ struct gateway_stats {
     counter refused[STATS_REFUSAL_COUNT];
     counter dropped;
     counter abandoned;
+    counter static_cache_hits;
+    counter static_cache_misses;
+    counter compressed_responses;
+    counter compression_bytes_saved;
     struct histogram duration;
 };
 

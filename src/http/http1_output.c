@@ -5,6 +5,8 @@
 
 /* The connection keeps what the socket leaves of a piece, so this bounds its memory. */
 #define PIECE_BYTES ((size_t)64 * 1024)
+/* After so much of a file, other connections get their turn. */
+#define FILE_PIECE_BYTES ((size_t)2 * 1024 * 1024)
 
 static char *put(char *out, struct span text)
 {
@@ -150,6 +152,31 @@ ssize_t http_stream_send(struct http_stream *stream, const struct http_response 
         end_stream(stream);
     http1_settle(stream, false);
     return (ssize_t)(bytes.length - rest.length);
+}
+
+ssize_t http_stream_send_file(struct http_stream *stream, const struct http_response *head, int file, uint64_t offset,
+                              uint64_t length)
+{
+    char *start = stream->server->output;
+    char *out = head != NULL ? put_head(start, stream, head) : start;
+    if (out == NULL)
+        return fail(stream, -EMSGSIZE);
+    struct span text = {start, (size_t)(out - start)};
+    size_t piece = length < FILE_PIECE_BYTES ? length : FILE_PIECE_BYTES;
+    ssize_t written =
+        buffer_length(&stream->output) == 0 ? http_socket_write_file(&stream->socket, text, file, offset, piece) : 0;
+    if (written < 0)
+        return fail(stream, (int)written);
+    if ((size_t)written < text.length && buffer_append(&stream->output, span_after(text, (size_t)written)) < 0)
+        return fail(stream, -ENOMEM);
+
+    size_t taken = (size_t)written > text.length ? (size_t)written - text.length : 0;
+    if (taken < length)
+        stream->owes_writable = true;
+    else
+        end_stream(stream);
+    http1_settle(stream, false);
+    return (ssize_t)taken;
 }
 
 void http_stream_yield(struct http_stream *stream)

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -68,6 +69,15 @@ ssize_t http_socket_write(struct http_socket *socket, const struct span *parts, 
         written = sendmsg(socket->descriptor, &(struct msghdr){.msg_iov = vector, .msg_iovlen = count}, MSG_NOSIGNAL);
     }
     return written >= 0 ? written : errno == EAGAIN ? 0 : -errno;
+}
+
+ssize_t http_socket_write_file(struct http_socket *socket, struct span head, int file, uint64_t offset, size_t length)
+{
+    ssize_t written = head.length > 0 ? send(socket->descriptor, head.data, head.length, MSG_NOSIGNAL | MSG_MORE) : 0;
+    if (written < (ssize_t)head.length)
+        return written >= 0 ? written : errno == EAGAIN ? 0 : -errno;
+    ssize_t sent = sendfile(socket->descriptor, file, &(off_t){(off_t)offset}, length);
+    return sent > 0 ? written + sent : sent == 0 ? -ENODATA : errno == EAGAIN ? written : -errno;
 }
 
 void http_socket_end_output(struct http_socket *socket)

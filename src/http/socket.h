@@ -38,6 +38,9 @@ ssize_t http_socket_read(struct http_socket *socket, char *out, size_t room);
 /* Returns the bytes written, which may be 0, or an error. */
 ssize_t http_socket_write(struct http_socket *socket, const struct span *parts, size_t count);
 
+/* Likewise for `head` and then part of a file, counted together. Returns -ENODATA if the file has ended. */
+ssize_t http_socket_write_file(struct http_socket *socket, struct span head, int file, uint64_t offset, size_t length);
+
 void http_socket_end_output(struct http_socket *socket);
 
 /* A reset drops what is unsent, and shows the client that the stream did not end as it should. */

@@ -41,6 +41,13 @@ int http_stream_inform(struct http_stream *stream, const struct http_response *r
  */
 ssize_t http_stream_send(struct http_stream *stream, const struct http_response *head, struct span bytes, bool is_last);
 
+/*
+ * As http_stream_send(), for a body of known length whose rest is `length` bytes of a file, more than 0. A file that
+ * ends sooner is an error. A stream that cannot send from a file returns -ENOTSUP, and has then done nothing.
+ */
+ssize_t http_stream_send_file(struct http_stream *stream, const struct http_response *head, int file, uint64_t offset,
+                              uint64_t length);
+
 /* Asks for `writable` although all was taken, so that others get their turn first. */
 void http_stream_yield(struct http_stream *stream);
 

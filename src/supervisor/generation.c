@@ -108,6 +108,7 @@ void generation_start(struct supervisor *supervisor)
     generation->supervisor = supervisor;
     generation->number = ++supervisor->generations_started;
     generation->started_ns = supervisor->now_ns;
+    generation->paths = launched.paths;
     generation->pid = launched.pid;
     generation->control = launched.control;
     generation->control_poll.data = generation;

@@ -191,6 +191,8 @@ int launch_engine(struct supervisor *supervisor, struct launched *launched, char
     if (result < 0)
         return result;
 
+    memcpy(launched->paths.document_root, plan.setup.document_root, PATH_MAX);
+    memcpy(launched->paths.entry_file, plan.setup.entry_file, PATH_MAX);
     launched->control = -1;
     result = plan_descriptors(supervisor, &plan, &launched->control);
     if (result == 0)

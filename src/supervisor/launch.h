@@ -5,6 +5,7 @@
 
 struct launched {
     int pid;
+    struct generation_paths paths;
     int control; /* non-blocking, with CONTROL_SETUP already sent */
 };
 

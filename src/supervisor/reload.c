@@ -119,7 +119,7 @@ void reload_boot_succeeded(struct generation *generation)
     }
     supervisor->stats.generation = generation->number;
     reloads->failures = (struct backoff){0};
-    supervisor->events.serving(supervisor->events.context, generation->post_max_size);
+    supervisor->events.serving(supervisor->events.context, generation->post_max_size, &generation->paths);
     tell_waiters(&reloads->attached, NULL);
 }
 

@@ -60,6 +60,7 @@ struct generation {
     enum generation_phase phase;
     uint64_t started_ns;
     uint64_t post_max_size;
+    struct generation_paths paths;
     bool uses_threads;
     bool is_spoiled; /* it has a fault that only a new generation cures */
 

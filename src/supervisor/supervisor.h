@@ -11,10 +11,16 @@
 
 struct supervisor;
 
+/* The settings' paths, as they resolved when a generation started. */
+struct generation_paths {
+    char document_root[PATH_MAX];
+    char entry_file[PATH_MAX];
+};
+
 struct supervisor_events {
     void *context;
     /* A generation has taken over: the first, or one after a reload. */
-    void (*serving)(void *context, uint64_t post_max_size);
+    void (*serving)(void *context, uint64_t post_max_size, const struct generation_paths *paths);
     /*
      * A generation could not boot; `error` names the cause and the cure. If it was the first and nothing is watched,
      * the supervisor does no more, and the owner logs the error and stops. It logs all others itself.

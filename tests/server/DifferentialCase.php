@@ -7,6 +7,13 @@ final class DifferentialCase
 {
     /** These belong to the connection or to the server, not to the answer. */
     private const IGNORED_HEADERS = ['connection', 'content-length', 'date', 'server', 'transfer-encoding', 'x-request-id'];
+    /** So do these, which Yoke adds unless the script has its own. */
+    private const IGNORED_FIELDS = [
+        ['X-Content-Type-Options', 'nosniff'],
+        ['X-Frame-Options', 'SAMEORIGIN'],
+        ['Content-Security-Policy', "frame-ancestors 'self'"],
+        ['Vary', 'Accept-Encoding'],
+    ];
 
     /**
      * @param string $script PHP without the opening tag; it may call the functions of fixtures/differential/index.php
@@ -71,7 +78,7 @@ final class DifferentialCase
             return ['status' => $response->status, 'connection' => $response->header('Connection')];
         }
         $headers = [];
-        foreach ($response->headers as [$name, $value]) {
+        foreach (array_filter($response->headers, fn ($field) => !in_array($field, self::IGNORED_FIELDS, true)) as [$name, $value]) {
             $headers[strtolower($name)][] = preg_replace(
                 ['/(?<=^PHPSESSID=)[0-9a-v]{26,}/', '/(?<=Max-Age=)\d{6,}/'],
                 ['{random}', '{seconds}'],

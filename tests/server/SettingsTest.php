@@ -29,7 +29,7 @@ final class SettingsTest extends ServerTestCase
 
     public function testCheckListsEveryFault(): void
     {
-        $env = ['PHP_WORKERS' => '4:2', 'TLS_CERT' => 'cert.pem', 'STATIC_MAX_AGE' => '1d'];
+        $env = ['PHP_WORKERS' => '4:2', 'TLS_CERT' => 'cert.pem', 'ERROR_PAGES_DIR' => 'errors'];
         $result = $this->yoke(['config', '--check', 'missing.php', '--log-level', 'loud'], $env, (new Folder())->path);
         $this->assertSame(1, $result->exitCode);
         $this->assertStringMatchesFormat(<<<'TEXT'
@@ -38,7 +38,7 @@ final class SettingsTest extends ServerTestCase
               - --log-level is "loud", but must be trace, debug, info, warn or error
               - TLS_CERT is set, but Yoke has no TLS %s
               - ENTRY_FILE is "%s/missing.php", which does not exist: %s
-              ! STATIC_MAX_AGE is ignored: Yoke has no static files
+              ! ERROR_PAGES_DIR is ignored: Yoke has no error pages
             TEXT, rtrim($result->stdout));
     }
 

@@ -24,7 +24,7 @@ final class StartupTest extends ServerTestCase
         yield 'a script as engine' => [['env' => ['PHP_ENGINE' => '{dir}/worker.php']], 'not an executable file'];
         yield 'an unknown user' => [['args' => ['--user', 'no-such-user']], 'no user "no-such-user".*--user'];
         yield 'an unknown group' => [['args' => ['--user', 'root:no-such-group']], 'no group "no-such-group"'];
-        yield 'a guard that we lack' => [['env' => ['TRUSTED_PROXIES' => 'private']], 'TRUSTED_PROXIES is set, but Yoke has no'];
+        yield 'a guard that we lack' => [['env' => ['RATE_LIMIT' => '100']], 'RATE_LIMIT is set, but Yoke has no'];
         yield 'a deny file' => [['files' => ['public/.oxphpdeny' => "/admin\n"]], '\.oxphpdeny exists, but Yoke has no deny rules'];
         yield 'a socket in no folder' => [['env' => ['LISTEN_ADDR' => 'unix:{dir}/a/b']], 'Cannot listen on unix:.*Create its folder'];
         yield 'a long socket path' => [['env' => ['CONTROL_SOCKET' => str_repeat('x', 108)]], 'CONTROL_SOCKET .* up to 107 bytes'];

@@ -198,14 +198,14 @@ static void a_missing_guard_is_a_fault_and_the_rest_is_advice(void **state)
     setenv("RATE_LIMIT", "0", 1);
     setenv("TLS_CERT", "", 1);
     setenv("PHP_DENY_PATHS", "/uploads/**", 1);
-    setenv("COMPRESSION_GZIP_LEVEL", "6", 1);
+    setenv("ERROR_PAGES_DIR", "errors", 1);
     LOAD();
     config_check_serving(&config, &report);
     assert_true(config.worker_mode);
     assert_string_equal(config.entry_file, "/var/www/html/public/worker.php");
     assert_one_fault("PHP_DENY_PATHS is set");
     assert_int_equal(report.advice.count, 2);
-    assert_string_equal(report.advice.items[1], "COMPRESSION_GZIP_LEVEL is ignored: Yoke has no compression");
+    assert_string_equal(report.advice.items[1], "ERROR_PAGES_DIR is ignored: Yoke has no error pages");
 }
 
 static void addresses_round_trip(void **state)

@@ -25,6 +25,7 @@
 static const struct config config = {
     .max_connections = 200,
     .max_header_bytes = 65536,
+    .max_header_count = 1000,
     .max_body_size = CONFIG_UNSET,
     .header_timeout_seconds = 60,
     .body_timeout_seconds = 60,

@@ -1,0 +1,123 @@
+<?php
+
+namespace Yoke\Tests;
+
+final class CompressionTest extends ServerTestCase
+{
+    private const HANDLER = <<<'PHP'
+        array_map(header(...), $_GET['headers'] ?? []);
+        readfile(__DIR__ . '/public/' . ($_GET['file'] ?? 'a.css'));
+        if (isset($_GET['flush'])) {
+            flush();
+            gate();
+        }
+        PHP;
+
+    public function testFilesAndWholeResponsesComeInEachCoding(): void
+    {
+        $files = ['a.css' => self::text(2000), 'b.css' => self::text(200_000)];
+        $server = $this->serve($files);
+        $client = $server->connect();
+        $saved = 0;
+        foreach ($files as $name => $text) {
+            foreach (['zstd' => 'zstd', 'br' => 'brotli', 'gzip' => 'gzip'] as $coding => $program) {
+                foreach (["/$name", "/$name", "/?file=$name"] as $target) {
+                    $response = $client->get($target, ['Accept-Encoding' => $coding]);
+                    $this->assertSame([$coding, 'Accept-Encoding'], [$response->header('Content-Encoding'), $response->header('Vary')]);
+                    $decoded = Process::run([$program, '-dc', $server->folder->write('body', $response->body)])->stdout;
+                    $this->assertTrue($decoded === $text, "$target in $coding");
+                    $saved += strlen($text) - strlen($response->body);
+                }
+            }
+        }
+        $this->assertSame(18, $server->metric('oxphp_compressed_responses_total'));
+        $this->assertSame($saved, $server->metric('oxphp_compression_bytes_saved_total'));
+    }
+
+    public function testACompressedResponseHasAWeakTagAndNoRanges(): void
+    {
+        $client = $this->serve(['a.css' => self::text(2000)])->connect();
+        $accept = ['Accept-Encoding' => 'gzip, deflate, br, zstd'];
+        $plain = $client->get('/a.css');
+        $this->assertSame([null, 'Accept-Encoding'], [$plain->header('Content-Encoding'), $plain->header('Vary')]);
+
+        $head = $client->request('HEAD', '/a.css', $accept);
+        $file = $client->get('/a.css', $accept + ['Range' => 'bytes=0-9']);
+        $this->assertSame(
+            [200, 'br', 'W/' . $plain->header('ETag'), null, $head->header('Content-Length')],
+            [$file->status, ...array_map($file->header(...), ['Content-Encoding', 'ETag', 'Accept-Ranges', 'Content-Length'])],
+        );
+        $fresh = $client->get('/a.css', $accept + ['If-None-Match' => $file->header('ETag')]);
+        $this->assertSame([304, $file->header('ETag'), 'Accept-Encoding'], [$fresh->status, $fresh->header('ETag'), $fresh->header('Vary')]);
+
+        $page = $client->get(self::withHeaders('HTTP/1.1 404 Lost', 'ETag: "a"', 'Vary: Cookie', 'Content-Length: 2000'), $accept);
+        $this->assertSame(
+            ['Lost', 'zstd', 'W/"a"', 'Cookie, Accept-Encoding'],
+            [$page->reason, ...array_map($page->header(...), ['Content-Encoding', 'ETag', 'Vary'])],
+        );
+    }
+
+    public function testWhatWouldNotGainOrMustNotChangeIsLeftAlone(): void
+    {
+        $text = self::text(2000);
+        $noise = random_bytes(2000);
+        $client = $this->serve(['a.css' => $text, 'a.png' => $text, 'noise.css' => $noise, 'tiny.css' => self::text(255)])->connect();
+        $expected = [
+            '/a.png' => $text, '/noise.css' => $noise, '/?file=noise.css' => $noise, '/tiny.css' => self::text(255),
+            self::withHeaders('Content-Type: image/png') => $text,
+            self::withHeaders('Content-Encoding: own') => $text,
+            self::withHeaders('Cache-Control: private, no-transform') => $text,
+            self::withHeaders('HTTP/1.1 206 Partial Content', 'Content-Range: bytes 0-1999/3000') => $text,
+        ];
+        foreach ($expected as $target => $body) {
+            $this->assertSame($body, $client->get($target, ['Accept-Encoding' => '*'])->body, $target);
+        }
+    }
+
+    public function testAFlushedResponseIsNotHeldBack(): void
+    {
+        $server = $this->serve(['a.css' => self::text(2000)]);
+        $client = $server->begin('/?flush', ['Accept-Encoding' => 'gzip']);
+        $this->assertNull($client->readHead()->header('Content-Encoding'));
+        $this->assertSame(self::text(2000), $client->readUntil(substr(self::text(2000), -40)));
+    }
+
+    public function testSlowCompressionHoldsUpNobodyElse(): void
+    {
+        $server = $this->serve(['a.css' => 'small', 'b.css' => self::text(400_000)], ['COMPRESSION_BROTLI_LEVEL' => 11, 'TOKIO_WORKERS' => 1]);
+        [$leaving, $staying] = array_map(fn () => $server->begin('/b.css', ['Accept-Encoding' => 'br']), [1, 2]);
+        $server->waitForMetric('oxphp_requests_total', 2);
+        $leaving->reset();
+        $this->assertSame('small', $server->get('/a.css')->body);
+        $this->assertFalse($staying->isReadable());
+        $this->assertSame('br', $staying->read()->header('Content-Encoding'));
+    }
+
+    public function testSettingsChooseTheCodings(): void
+    {
+        $files = ['a.css' => self::text(2000)];
+        $server = $this->serve($files, ['COMPRESSION_ENCODINGS' => 'Brotli, gzip', 'COMPRESSION_BROTLI_LEVEL' => 0]);
+        $this->assertSame('gzip', $server->get('/', ['Accept-Encoding' => '*'])->header('Content-Encoding'));
+
+        $server = $this->serve($files, ['COMPRESSION_ENCODINGS' => 'off']);
+        foreach ($server->getAll(['/', '/a.css'], ['Accept-Encoding' => '*']) as $response) {
+            $this->assertSame([null, null], [$response->header('Content-Encoding'), $response->header('Vary')]);
+        }
+    }
+
+    private function serve(array $public, array $env = []): Server
+    {
+        $files = array_combine(array_map(fn ($name) => "public/$name", array_keys($public)), $public);
+        return $this->worker(self::HANDLER, env: $env, files: $files);
+    }
+
+    private static function withHeaders(string ...$headers): string
+    {
+        return '/?' . http_build_query(['headers' => $headers]);
+    }
+
+    private static function text(int $length): string
+    {
+        return substr(implode(array_map(fn ($i) => '#a' . crc32("$i") . " { top: {$i}px }\n", range(0, intdiv($length, 16)))), 0, $length);
+    }
+}
