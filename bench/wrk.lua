@@ -1,5 +1,5 @@
--- Ends wrk's output with one line of JSON. Given a content type and a body as arguments, it also counts the
--- answers that differ from them; that slows wrk down, since it then has to hand every answer to Lua.
+-- Ends wrk's output with one line of JSON. Given a content type and a body's file as arguments, it also counts
+-- the answers that differ from them; that slows wrk down, since it then has to hand every answer to Lua.
 local threads = {}
 wrong = 0
 
@@ -16,7 +16,7 @@ local function content_type(headers)
 end
 
 function init(args)
-    local expected_type, expected_body = args[1], args[2]
+    local expected_type, expected_body = args[1], args[2] and assert(io.open(args[2], "rb")):read("*a")
     if expected_body then
         response = function(status, headers, body)
             if status ~= 200 or body ~= expected_body or content_type(headers) ~= expected_type then

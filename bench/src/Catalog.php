@@ -19,6 +19,7 @@ final class Catalog
             'swoole-base' => new Server\Swoole($options->path('swoole'), 'base'),
             'swoole-process' => new Server\Swoole($options->path('swoole'), 'process'),
             'frankenphp' => new Server\FrankenPhp($options->path('frankenphp')),
+            'nginx' => new Server\Nginx(),
             'fpm' => new Server\NginxFpm(keepAlive: true),
             'fpm-small' => new Server\NginxFpm(keepAlive: false),
         ];
@@ -31,11 +32,20 @@ final class Catalog
         $examples = dirname(__DIR__, 2) . '/examples';
         $hello = new Route('/?name=world', 'Hello, world! (GET)');
         $symfony = new Route('/api/hello', '{"hello":"world"}', 'application/json');
+        $file = static function (string $name, int $kib) use ($apps): Workload\Steady {
+            $route = new Route("/$name", str_repeat('0123456789abcdef', $kib * 64), 'image/png');
+
+            return new Workload\Steady(new Setup("$apps/files", files: [$name => $route->body]), $route, 'CPU us/req');
+        };
 
         return [
             'hello' => new Workload\Steady(new Setup("$apps/hello"), $hello, 'CPU us/req'),
             'symfony' => new Workload\Steady(new Setup("$examples/symfony"), $symfony, 'CPU us/req'),
             'latency' => new Workload\Steady(new Setup("$apps/hello", connections: 1), $hello, 'p50 us'),
+            'crowd' => new Workload\Crowd("$apps/hello", $hello),
+            'file-small' => $file('1k.png', 1),
+            'file-medium' => $file('64k.png', 64),
+            'file-large' => $file('1m.png', 1024),
             'mixed' => new Workload\MixedRoutes("$apps/probe"),
             'park' => new Workload\Park("$apps/probe"),
             'parked' => new Workload\Parked("$apps/probe", $options->count('parked')),

@@ -25,7 +25,10 @@ final class Instance
         $this->port = (int) explode(':', (string) stream_socket_get_name($socket, false))[1];
         fclose($socket);
         $this->folder = sys_get_temp_dir() . '/yoke-bench-' . bin2hex(random_bytes(6));
-        mkdir($this->folder, 0700);
+        mkdir("$this->folder/public", 0700, recursive: true);
+        foreach ($setup->files as $name => $content) {
+            $this->write("public/$name", $content);
+        }
     }
 
     /**
@@ -78,6 +81,11 @@ final class Instance
         file_put_contents("$this->folder/$name", $content);
 
         return "$this->folder/$name";
+    }
+
+    public function root(): string
+    {
+        return ($this->setup->files === [] ? $this->setup->app : $this->folder) . '/public';
     }
 
     public function send(string $target): Exchange

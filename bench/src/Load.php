@@ -21,7 +21,7 @@ final class Load
             'wrk', '--threads', '1', '--connections', (string) $connections, '--duration', "{$seconds}s",
             '--timeout', '30s', '--script', dirname(__DIR__) . '/wrk.lua',
             "http://127.0.0.1:$instance->port$route->target",
-            ...($compare ? ['--', $route->contentType, $route->body] : []),
+            ...($compare ? ['--', $route->contentType, $instance->write(md5($route->body), $route->body)] : []),
         ]);
     }
 

@@ -12,6 +12,7 @@ final class Setup
      * @param int $connections The most connections that will be open at once.
      * @param bool $parks Whether one worker has to hold a parked request for each of them.
      * @param bool $pinned Whether the server gets one core and the load another, or both get all.
+     * @param array<string, string> $files Static files by name, which then make up the document root.
      */
     public function __construct(
         public readonly string $app,
@@ -19,6 +20,7 @@ final class Setup
         public readonly int $workers = 1,
         public readonly bool $parks = false,
         public readonly bool $pinned = true,
+        public readonly array $files = [],
     ) {
     }
 

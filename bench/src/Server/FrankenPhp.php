@@ -17,7 +17,7 @@ final class FrankenPhp implements Server
 
     public function supports(Setup $setup): bool
     {
-        return !$setup->parks && is_file("$setup->app/worker.php");
+        return !$setup->parks && $setup->files === [] && is_file("$setup->app/worker.php");
     }
 
     public function prepare(): void

@@ -37,7 +37,7 @@ final class Yoke implements Server
         $caps = ['WORKER_MAX_CONCURRENCY', 'MAX_CONNECTIONS', 'QUEUE_CAPACITY'];
         $instance->startServer(
             [
-                realpath($this->build) . '/yoke', 'serve', "$setup->app/worker.php", '--root', "$setup->app/public",
+                realpath($this->build) . '/yoke', 'serve', "$setup->app/worker.php", '--root', $instance->root(),
                 '--listen', "127.0.0.1:$instance->port", '--workers', (string) $setup->workers,
                 // The default user may be unable to read the checkout.
                 ...(posix_geteuid() === 0 ? ['--user', 'root'] : []),
