@@ -9,7 +9,7 @@ final class AdminTest extends ServerTestCase
 
     public function testStatusShowsEachWorkerAndItsOldestRequest(): void
     {
-        $server = $this->worker('gate();', env: ['PHP_WORKERS' => 2]);
+        $server = $this->worker('gate();', env: ['PHP_WORKERS' => 2, 'DOCUMENT_ROOT' => 'false']);
         $pending = $server->begin("/slow/\u{9b}2J%25s\xff?secret=1", ['X-Request-ID' => 'abc']);
         $server->gate()->waitForArrival();
 
