@@ -37,7 +37,9 @@ final class Steady extends Comparison
         [$load, $cpu] = $instance->tree()->cpuDuring(
             fn (): LoadResult => (new Load($instance, $this->route, $connections, $seconds, compare: false))->result(),
         );
-        if (abs($load->bytesPerAnswer - $compared->bytesPerAnswer) >= 1) {
+        // wrk also counts the bytes of the answers that are under way when it stops.
+        $unfinished = intdiv($connections * strlen($this->route->body), min($load->requests, $compared->requests));
+        if (abs($load->bytesPerAnswer - $compared->bytesPerAnswer) >= 1 + $unfinished) {
             throw new Failure("answers had $load->bytesPerAnswer bytes, but right ones $compared->bytesPerAnswer");
         }
         $instance->send($this->route->target)->expect($this->route->body);
