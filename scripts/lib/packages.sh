@@ -13,6 +13,8 @@ TEST_PACKAGES=(
     libcmocka-dev phpunit nginx php-fpm php-redis redis-server php-curl php-mbstring php-xml php-sqlite3
     prometheus strace zstd brotli
 )
+WORDPRESS_PACKAGES=(wordpress wordpress-theme-twentytwentythree mariadb-server php-mysql php-gd)
+BROWSER_PACKAGES=(chromium chromium-driver "${WORDPRESS_PACKAGES[@]}")
 LINT_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"
     libcmocka-dev clang-format clang-tidy shellcheck unzip ca-certificates
@@ -64,7 +66,7 @@ install_without_services() {
         return 1
     fi
 
-    for service in /etc/init.d/{nginx,php*-fpm,redis-server,prometheus}; do
+    for service in /etc/init.d/{nginx,php*-fpm,redis-server,prometheus,mariadb,apache2}; do
         if [[ -e $service && $known != *" $service "* ]]; then
             update-rc.d "${service##*/}" disable
             invoke-rc.d --quiet "${service##*/}" stop >/dev/null

@@ -71,6 +71,7 @@ struct control_setup {
     bool has_no_root; /* `document_root` is then only the entry file's folder */
     enum log_level log_level;
     enum log_format log_format;
+    bool is_classic;           /* worker mode is off, and `entry_file` may be empty */
     char entry_file[PATH_MAX]; /* these two with symbolic links resolved */
     char document_root[PATH_MAX];
     char php_ini[PATH_MAX]; /* empty: where PHP looks by itself */

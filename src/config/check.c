@@ -18,12 +18,11 @@ static bool is_php_file(const char *path)
 
 static void check_mode(const struct config *config, struct notes *faults)
 {
-    if (!config->worker_mode)
-        notes_add(faults, "Worker mode is off, and Yoke has no other mode yet: run \"yoke serve worker.php\", or set "
-                          "WORKER_MODE_ENABLED=true and ENTRY_FILE");
-    else if (!config->entry_file)
+    if (!config->worker_mode && !config->entry_file && config->entry_only)
+        notes_add(faults, "DOCUMENT_ROOT=false requires ENTRY_FILE to be set");
+    else if (config->worker_mode && !config->entry_file)
         notes_add(faults, "WORKER_MODE_ENABLED=true requires ENTRY_FILE to be set");
-    else if (!is_php_file(config->entry_file))
+    else if (config->worker_mode && !is_php_file(config->entry_file))
         notes_add(faults, "WORKER_MODE_ENABLED=true requires a .php ENTRY_FILE, but it is \"%s\"", config->entry_file);
 }
 
@@ -116,14 +115,14 @@ void config_check_paths(const struct config *config, struct config_report *repor
 {
     struct notes *faults = &report->faults;
     bool can_find_entry = config->entry_file != NULL;
-    if (can_find_entry && !config->entry_only) {
+    if ((can_find_entry || !config->worker_mode) && !config->entry_only) {
         can_find_entry = check_path(faults, "DOCUMENT_ROOT", config->document_root, S_IFDIR, X_OK,
                                     "name the application's public folder, or \"false\" if it has none");
         check_deny_file(config->document_root, faults);
     }
-    if (can_find_entry)
+    if (can_find_entry && config->entry_file)
         check_path(faults, "ENTRY_FILE", config->entry_file, S_IFREG, R_OK,
-                   "name the worker script. A relative ENTRY_FILE or --entry starts from DOCUMENT_ROOT, and a script "
+                   "name the entry file. A relative ENTRY_FILE or --entry starts from DOCUMENT_ROOT, and a script "
                    "on the command line from the current folder");
     if (!config->entry_only)
         check_static_files(config, faults);

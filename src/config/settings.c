@@ -30,11 +30,12 @@ static const char *const access_logs[] = {"off", "error", "all", NULL};
 const struct setting settings[] = {
     {.section = "Application", .variable = "WORKER_MODE_ENABLED", .flag = "--worker-mode",
      SWITCH(worker_mode), .preset = "false",
-     .help = "Boot the entry file once in each worker, which then serves many requests. Yoke has no other mode "
-             "yet, so this must be on. A script on the command line turns it on."},
+     .help = "Boot the entry file once in each worker, which then serves many requests. When off, each request "
+             "runs its script anew, as under PHP-FPM. A script on the command line turns it on."},
     {.variable = "ENTRY_FILE", .flag = "--entry", .placeholder = "FILE",
      TEXT(entry_file),
-     .help = "The `.php` script that calls `oxphp_worker()`: absolute, or relative to the document root."},
+     .help = "The `.php` script that calls `oxphp_worker()`: absolute, or relative to the document root. With "
+             "worker mode off it is optional, and chooses the routing."},
     {.variable = "DOCUMENT_ROOT", .flag = "--root", .placeholder = "DIR",
      TEXT(document_root), .preset = "/var/www/html/public",
      .help = "The application's public folder, or `false` for none. With a script on the command line, the default"

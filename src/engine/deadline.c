@@ -1,5 +1,6 @@
 #include "engine/deadline.h"
 
+#include "engine/classic.h"
 #include "engine/compat/frames.h"
 #include "engine/compat/libphp.h"
 #include "engine/compat/unwind.h"
@@ -60,8 +61,12 @@ bool deadline_is_unwinding(void)
 static void unwind(struct request *request)
 {
     request->outcome.is_neutral = true;
-    request->outcome.ended_in_internal_call |= frames_are_in_internal_call();
     deadline_restart();
+    if (worker.is_classic) {
+        classic_end_script(request, request->outcome.expiries <= MAX_CLEAN_EXPIRIES);
+        return;
+    }
+    request->outcome.ended_in_internal_call |= frames_are_in_internal_call();
     if (request->outcome.expiries > MAX_CLEAN_EXPIRIES || !unwind_throw_exit())
         guard_bail_out(true);
 }

@@ -100,6 +100,20 @@ static void report(const struct diagnostic *diagnostic, int flags, bool is_logge
     being_reported = NULL;
 }
 
+static void fail_as_php_does(const struct diagnostic *diagnostic, int flags)
+{
+    GUARD_TRY
+    {
+        report(diagnostic, flags, true);
+    }
+    GUARD_CATCH
+    {
+        being_reported = NULL;
+        zend_bailout();
+    }
+    GUARD_END;
+}
+
 static void fail_outside_request(const struct diagnostic *diagnostic, int flags)
 {
     char *text;
@@ -112,16 +126,7 @@ static void fail_outside_request(const struct diagnostic *diagnostic, int flags)
     }
     /* There is no client to display it to, and it would come out as a second log line. */
     PG(display_errors) = 0;
-    GUARD_TRY
-    {
-        report(diagnostic, flags, true);
-    }
-    GUARD_CATCH
-    {
-        being_reported = NULL;
-        zend_bailout();
-    }
-    GUARD_END;
+    fail_as_php_does(diagnostic, flags);
 }
 
 /* PHP's own way to end a script marks every object as destructed, the neighbours' and the bootstrap's too. */
@@ -153,6 +158,9 @@ static void on_error(int type, zend_string *file, const uint32_t line, zend_stri
         /* A call whose wait was cancelled complains of the failure that we made up. */
         if (!is_silenced && !deadline_is_unwinding())
             report(&diagnostic, flags, false);
+    } else if (worker.is_classic) {
+        log_diagnostic(&diagnostic);
+        fail_as_php_does(&diagnostic, flags);
     } else if (current_request != NULL) {
         fail_request(current_request, &diagnostic, flags);
     } else {

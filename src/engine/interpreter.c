@@ -1,6 +1,7 @@
 #include "engine/interpreter.h"
 
 #include "engine/api/api.h"
+#include "engine/classic.h"
 #include "engine/compat/libphp.h"
 #include "engine/compat/opcache.h"
 #include "engine/compat/repair.h"
@@ -46,7 +47,8 @@ static int send_headers(sapi_headers_struct *headers)
 
 static size_t read_body(char *buffer, size_t length)
 {
-    return request_with_client() != NULL ? request_read_body(current_request, buffer, length) : 0;
+    /* A request that is over would drain the body, which the gateway has whole already. */
+    return request_with_client() != NULL && EG(active) ? request_read_body(current_request, buffer, length) : 0;
 }
 
 static char *read_cookies(void)
@@ -96,6 +98,8 @@ void interpreter_start(const char *ini_lines)
         engine_refuse_to_start("A value given with -d is not valid in php.ini's syntax; PHP's message above counts the "
                                "-d options as lines. Put the value in double quotes.");
 
+    if (engine.setup.is_classic)
+        classic_startup();
     libphp_startup();
     opcache_startup();
     repair_startup();

@@ -115,6 +115,15 @@ static void count_handled(const struct request *request)
     counter_set(&worker.vitals->in_flight, worker.in_flight - 1);
 }
 
+/* All is counted before the response leaves, so that whoever has the response sees it counted. */
+void request_conclude(struct request *request)
+{
+    deadline_check_cut_socket(request);
+    recycle_judge(&request->outcome);
+    count_handled(request);
+    response_end(request);
+}
+
 static void run(struct fiber *fiber)
 {
     struct request *request = CONTAINER_OF(fiber, struct request, fiber);
@@ -131,11 +140,7 @@ static void run(struct fiber *fiber)
         recycle_judge_chore(&request->outcome);
         return;
     }
-    /* All is counted before the response leaves, so that whoever has the response sees it counted. */
-    deadline_check_cut_socket(request);
-    recycle_judge(&request->outcome);
-    count_handled(request);
-    response_end(request);
+    request_conclude(request);
 }
 
 static void dispose(struct fiber *fiber)

@@ -82,6 +82,9 @@ void request_open_chore(struct request *request, void (*chore)(void), uint64_t n
 /* Answers a request for which there is no fiber. */
 void request_refuse(struct channel_job *job);
 
+/* Once no PHP code is left to run: counts the request and ends its response. */
+void request_conclude(struct request *request);
+
 /* Fills the buffer, unless the body ends first. */
 size_t request_read_body(struct request *request, char *buffer, size_t length);
 

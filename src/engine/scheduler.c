@@ -1,6 +1,7 @@
 #include "engine/scheduler.h"
 
 #include "base/clock.h"
+#include "engine/classic.h"
 #include "engine/compat/repair.h"
 #include "engine/deadline.h"
 #include "engine/recycle.h"
@@ -134,6 +135,10 @@ static struct request *acquire_request(void)
 
 static void start(struct channel_job *job)
 {
+    if (worker.is_classic) {
+        classic_run(job, loop.now_ns);
+        return;
+    }
     struct request *request = acquire_request();
     if (request == NULL) {
         request_refuse(job);

@@ -35,6 +35,7 @@ static const char *const variable_names[VARIABLE_COUNT] = {
 
 /* Constant once built, and made of strings that are never counted, so that threads can share it. */
 static struct {
+    zend_array environment;
     zend_array common; /* what the bootstrap has too */
     zend_array request;
     uint32_t places[VARIABLE_COUNT];
@@ -64,7 +65,7 @@ static struct span script_name(void)
 {
     const char *entry = engine.setup.entry_file;
     size_t root_length = strlen(engine.setup.document_root);
-    if (root_length == 1)
+    if (root_length == 1 || entry[0] == '\0')
         return span_of(entry);
     bool is_in_root = strncmp(entry, engine.setup.document_root, root_length) == 0 && entry[root_length] == '/';
     return span_of(is_in_root ? entry + root_length : strrchr(entry, '/'));
@@ -75,7 +76,9 @@ void server_variables_startup(void)
     char software[64];
     (void)snprintf(software, sizeof(software), "Yoke/%s", yoke_version);
     zend_hash_init(&template.common, 0, NULL, NULL, true);
-    put_environment(&template.common);
+    zend_hash_init(&template.environment, 0, NULL, NULL, true);
+    put_environment(&template.environment);
+    zend_hash_copy(&template.common, &template.environment, NULL);
     put(&template.common, SPAN("SERVER_SOFTWARE"), span_of(software));
     put(&template.common, SPAN("GATEWAY_INTERFACE"), SPAN("CGI/1.1"));
     put(&template.common, SPAN("DOCUMENT_ROOT"), span_of(engine.setup.document_root));
@@ -98,6 +101,11 @@ void server_variables_startup(void)
     template.schemes[false] = libphp_permanent_string(SPAN("http"));
     template.schemes[true] = libphp_permanent_string(SPAN("https"));
     template.get = libphp_permanent_string(SPAN("GET"));
+}
+
+bool server_variables_is_inherited(const char *name, size_t length)
+{
+    return zend_hash_str_exists(&template.environment, name, length);
 }
 
 void server_variables_for_bootstrap(zval *array)
@@ -164,6 +172,28 @@ static void set_self(zend_array *array, struct span path)
     ZVAL_NEW_STR(variable(array, SELF),
                  zend_string_concat2(script.data, script.length, ZSTR_VAL(info), ZSTR_LEN(info)));
     add_text(array, "PATH_INFO", info);
+}
+
+/* In classic mode the gateway has chosen the script. Returns its absolute path. */
+static char *set_script(zend_array *array, const struct request *request)
+{
+    struct span name = request->http.texts[WIRE_SCRIPT_NAME];
+    struct span info = request->http.texts[WIRE_PATH_INFO];
+    char *path = engine.setup.entry_file;
+    if (name.length > 0) {
+        struct span root = span_of(strcmp(engine.setup.document_root, "/") != 0 ? engine.setup.document_root : "");
+        zend_string *file = zend_string_concat2(root.data, root.length, name.data, name.length);
+        path = ZSTR_VAL(file);
+        add_text(array, "SCRIPT_FILENAME", file);
+        add_text(array, "SCRIPT_NAME", zend_string_init(name.data, name.length, false));
+        add_text(array, "DOCUMENT_URI", zend_string_init(name.data, name.length, false));
+    } else {
+        name = (struct span){ZSTR_VAL(template.script_name), ZSTR_LEN(template.script_name)};
+    }
+    ZVAL_NEW_STR(variable(array, SELF), zend_string_concat2(name.data, name.length, info.data, info.length));
+    if (info.length > 0)
+        add_text(array, "PATH_INFO", zend_string_init(info.data, info.length, false));
+    return path;
 }
 
 /* A name with other characters could pass for another header once it is in upper case with underscores. */
@@ -259,7 +289,10 @@ zend_array *server_variables_build(const struct request *request, struct server_
     ZVAL_STR(variable(array, REMOTE_PORT), zend_long_to_str(facts->remote_port));
     ZVAL_LONG(variable(array, TIME), (zend_long)request->start_time);
     ZVAL_DOUBLE(variable(array, TIME_FLOAT), request->start_time);
-    set_self(array, path);
+    if (worker.is_classic)
+        inputs->script = set_script(array, request);
+    else
+        set_self(array, path);
     if (facts->is_secure)
         add_text(array, "HTTPS", ZSTR_INIT_LITERAL("on", false));
     add_headers(array, request, inputs);
@@ -272,7 +305,7 @@ static zend_string *header_name(struct span name)
     zend_string *key = zend_string_init(name.data, name.length, false);
     for (size_t i = 0; i < name.length; i++)
         ZSTR_VAL(key)
-        [i] = i == 0 || name.data[i - 1] == '-' ? (char)zend_toupper_ascii(name.data[i]) : ascii_lower(name.data[i]);
+    [i] = i == 0 || name.data[i - 1] == '-' ? (char)zend_toupper_ascii(name.data[i]) : ascii_lower(name.data[i]);
     return key;
 }
 

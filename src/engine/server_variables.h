@@ -14,10 +14,14 @@ struct server_inputs {
     char *content_type;
     char *cookies;
     char *authorization;
-    char *query; /* never NULL; points into the request */
+    char *script; /* its absolute path; in classic mode only */
+    char *query;  /* never NULL; points into the request */
 };
 
 zend_array *server_variables_build(const struct request *request, struct server_inputs *inputs);
+
+/* Whether the name was in the environment when the engine started. */
+bool server_variables_is_inherited(const char *name, size_t length);
 
 /* What getallheaders() returns. */
 zend_array *server_variables_headers(const struct request *request);

@@ -1,6 +1,7 @@
 #include "engine/worker.h"
 
 #include "base/clock.h"
+#include "engine/classic.h"
 #include "engine/compat/opcache.h"
 #include "engine/deadline.h"
 #include "engine/recycle.h"
@@ -75,6 +76,7 @@ void worker_run(struct worker_post post)
     worker = (struct worker){
         .stage = WORKER_BOOTSTRAPPING,
         .post = post,
+        .is_classic = engine.setup.is_classic,
         .start_time = (double)clock_unix_ns() / NS_PER_SECOND,
     };
     channel_back_init(&worker.back, &engine.channel, post.seat);
@@ -91,6 +93,9 @@ void worker_run(struct worker_post post)
     if (error < 0) {
         worker_note_boot_error("A worker cannot create its epoll instance. Raise the limit on open files.");
         report_failed_boot();
+    } else if (worker.is_classic) {
+        classic_serve();
+        scheduler_close();
     } else {
         if (php_request_startup() == SUCCESS) {
             opcache_prepare_worker();

@@ -26,6 +26,7 @@ struct worker {
     uint64_t request_count;
     uint64_t in_flight;
     uint32_t own_orders;  /* what it decided itself, as enum channel_order */
+    bool is_classic;      /* see classic.h */
     bool is_forked_child; /* a copy that pcntl_fork() made: it must leave the channel alone */
     zend_fcall_info handler;
     zend_fcall_info_cache handler_cache;

@@ -175,26 +175,26 @@ static bool has_manifest(const char *folder)
     return join(path, folder, "composer.json") && access(path, F_OK) == 0;
 }
 
-/* The entry file's folder, or the one above if the entry file lies in one like public/ or bin/. */
-static void find_root(const char *entry_file, char root[PATH_MAX])
+/* The entry file's folder or else the document root; or the one above, if that is one like public/ or bin/. */
+static void find_root(const struct config *config, char root[PATH_MAX])
 {
     char copy[PATH_MAX];
-    snprintf(copy, sizeof(copy), "%s", entry_file);
-    char *folder = dirname(copy);
+    snprintf(copy, sizeof(copy), "%s", config->entry_file != NULL ? config->entry_file : config->document_root);
+    char *folder = config->entry_file != NULL ? dirname(copy) : copy;
     snprintf(root, PATH_MAX, "%s", folder);
     const char *parent = dirname(folder);
     if (!has_manifest(root) && (has_manifest(parent) || fnmatch("*/public", root, 0) == 0))
         snprintf(root, PATH_MAX, "%s", parent);
 }
 
-int file_watch_start(struct file_watch **started, uv_loop_t *loop, const char *entry_file,
+int file_watch_start(struct file_watch **started, uv_loop_t *loop, const struct config *config,
                      void (*changed)(void *context, const char *path), void *context)
 {
     struct file_watch *watch = malloc(sizeof(*watch));
     if (watch == NULL)
         return -ENOMEM;
     char root[PATH_MAX];
-    find_root(entry_file, root);
+    find_root(config, root);
     *watch = (struct file_watch){.loop = loop, .root_length = strlen(root), .changed = changed, .context = context};
     list_init(&watch->folders);
     add_tree(watch, root);

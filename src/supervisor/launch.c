@@ -71,6 +71,7 @@ static int plan_setup(const struct supervisor *supervisor, struct plan *plan, ch
     struct control_setup *setup = &plan->setup;
     setup->geometry = supervisor->front->channel.geometry;
     setup->worker = config->worker;
+    setup->is_classic = !config->worker_mode;
     setup->workers_max = (uint32_t)config->workers_max;
     setup->has_no_root = config->entry_only;
     setup->log_level = config->log_level;
@@ -87,7 +88,9 @@ static int plan_setup(const struct supervisor *supervisor, struct plan *plan, ch
     }
     memcpy(plan->text + sizeof(*setup), defines.data, defines.length);
 
-    int result = resolve_setting("ENTRY_FILE", config->entry_file, false, "the application's worker script",
+    int result = 0;
+    if (config->entry_file != NULL)
+        result = resolve_setting("ENTRY_FILE", config->entry_file, false, "the application's entry file",
                                  setup->entry_file, error);
     if (result == 0)
         result = resolve_setting("DOCUMENT_ROOT", config->document_root, true, "the application's public folder",

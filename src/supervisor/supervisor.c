@@ -163,7 +163,7 @@ int supervisor_start(struct supervisor **started, uv_loop_t *loop, const struct 
 
     error = uv_signal_start(&supervisor->child_signal, on_child_signal, SIGCHLD);
     if (error == 0 && config->watch)
-        error = file_watch_start(&supervisor->file_watch, loop, config->entry_file, reload_for_file, supervisor);
+        error = file_watch_start(&supervisor->file_watch, loop, config, reload_for_file, supervisor);
     if (error < 0) {
         supervisor_destroy(supervisor);
         return error;

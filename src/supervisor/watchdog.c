@@ -138,7 +138,7 @@ static void check_boot(struct worker *worker)
         worker_kill(worker);
     } else if (supervisor_is_due(supervisor, worker->spawned_ns + seconds * NS_PER_SECOND)) {
         char error[SUPERVISOR_ERROR_MAX];
-        if (worker->pid == 0)
+        if (worker->pid == 0 || !supervisor->config->worker_mode)
             snprintf(error, sizeof(error),
                      "The PHP engine did not start a worker within %" PRIu64
                      " s. Check whether the machine is short of memory, or raise WORKER_BOOT_TIMEOUT_SECONDS",

@@ -24,7 +24,7 @@ final class DifferentialCase
      * @param bool $refused the server answers by itself: its page may differ, but it must close and not run PHP
      * @param bool $sameReason the reason phrase is the script's, so compare it too
      * @param ?string $sendToReference an equivalent request, where nginx's handling depends on its version
-     * @param ?int $yokeStatus where Yoke differs on purpose: a request that fails gets 500 for as long as nothing is sent
+     * @param ?int $yokeStatus where worker mode differs on purpose: a request that fails gets 500 while nothing is sent
      */
     public function __construct(
         public readonly string $script,

@@ -70,7 +70,21 @@ final class DifferentialTest extends ServerTestCase
         }
     }
 
-    private function askReference(DifferentialCase $case): array
+    public function testClassicModeAgreesInAnyOrder(): void
+    {
+        $cases = self::$cases;
+        $expected = array_map(fn ($case) => $this->askReference($case, isClassic: true), $cases);
+        $yoke = $this->startYoke(['WORKER_MODE_ENABLED' => null]);
+        $previous = 'the start';
+
+        foreach ([...array_keys($cases), ...(new Randomizer(new Mt19937(2)))->shuffleArray(array_keys($cases))] as $name) {
+            array_map($yoke->expectLog(...), $cases[$name]->logs);
+            $this->assertSame($expected[$name], $cases[$name]->play($yoke), "'$name' after '$previous'");
+            $previous = $name;
+        }
+    }
+
+    private function askReference(DifferentialCase $case, bool $isClassic = false): array
     {
         $outcome = $case->play(self::$reference);
         $errors = self::$reference->takeErrors();
@@ -83,15 +97,15 @@ final class DifferentialTest extends ServerTestCase
         $this->assertSame([], $unexplained, 'The case is wrong: PHP-FPM logs more than it declares');
         $this->assertSame($case->status, end($outcome['answers'])['status'], 'The case is wrong about the status');
         $this->assertSame($case->refused, $outcome['runs of the script'] === 0, 'The case is wrong about reaching PHP');
-        foreach ($case->yokeStatus === null ? [] : array_keys($outcome['answers']) as $index) {
+        foreach ($case->yokeStatus === null || $isClassic ? [] : array_keys($outcome['answers']) as $index) {
             $outcome['answers'][$index]['status'] = $case->yokeStatus;
         }
         return $outcome;
     }
 
-    private function startYoke(): Server
+    private function startYoke(array $env = []): Server
     {
-        return $this->server('', env: ['ENTRY_FILE' => '{dir}/public/index.php'], ini: self::INI, files: self::files())
+        return $this->server('', env: $env + ['ENTRY_FILE' => '{dir}/public/index.php'], ini: self::INI, files: self::files())
             ->allowLog('Worker request failed');
     }
 

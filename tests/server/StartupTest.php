@@ -12,7 +12,8 @@ final class StartupTest extends ServerTestCase
     public static function refusals(): iterable
     {
         yield 'a bad value' => [['env' => ['PHP_WORKERS' => 'many']], 'PHP_WORKERS is "many", but must be N, or MIN:MAX'];
-        yield 'worker mode off' => [['env' => ['WORKER_MODE_ENABLED' => null]], 'Worker mode is off.*WORKER_MODE_ENABLED=true'];
+        yield 'nothing to serve' => [['env' => ['WORKER_MODE_ENABLED' => null, 'ENTRY_FILE' => null, 'DOCUMENT_ROOT' => 'false']], 'DOCUMENT_ROOT=false requires ENTRY_FILE'];
+        yield 'classic mode without its root' => [['env' => ['WORKER_MODE_ENABLED' => null, 'ENTRY_FILE' => null, 'DOCUMENT_ROOT' => 'gone']], 'DOCUMENT_ROOT is .*gone.*does not exist'];
         yield 'no entry' => [['env' => ['ENTRY_FILE' => null]], 'WORKER_MODE_ENABLED=true requires ENTRY_FILE to be set'];
         yield 'not PHP' => [['env' => ['ENTRY_FILE' => 'index.html']], 'WORKER_MODE_ENABLED=true requires a \.php ENTRY_FILE'];
         yield 'a missing entry' => [['env' => ['ENTRY_FILE' => 'worker.php']], 'public/worker\.php", which does not exist.*DOCUMENT_ROOT'];

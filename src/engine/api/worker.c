@@ -13,6 +13,16 @@ static zend_object_handlers worker_handlers;
 
 static WORKER_LOCAL zend_object *instance;
 
+void api_forget_worker_instance(void)
+{
+    instance = NULL;
+}
+
+static bool is_in_worker_mode(void)
+{
+    return worker.stage != WORKER_ABSENT && !engine.setup.is_classic;
+}
+
 static void serve(INTERNAL_FUNCTION_PARAMETERS)
 {
     zend_fcall_info handler;
@@ -20,7 +30,11 @@ static void serve(INTERNAL_FUNCTION_PARAMETERS)
     ZEND_PARSE_PARAMETERS_START(1, 1)
     Z_PARAM_FUNC(handler, cache)
     ZEND_PARSE_PARAMETERS_END();
-    if (worker.stage == WORKER_IN_LOOP)
+    if (engine.setup.is_classic && EX(func)->common.scope == NULL)
+        zend_error(E_WARNING, "oxphp_worker() only available in worker mode");
+    else if (engine.setup.is_classic)
+        zend_throw_exception(invalid_context_class, "Worker::serve() only available in worker mode", 0);
+    else if (worker.stage == WORKER_IN_LOOP)
         zend_throw_exception(invalid_context_class,
                              "oxphp_worker() is already running on this thread (nested calls are not supported)", 0);
     else if (worker.stage == WORKER_ABSENT || worker.is_forked_child)
@@ -32,13 +46,13 @@ static void serve(INTERNAL_FUNCTION_PARAMETERS)
 static ZEND_FUNCTION(oxphp_worker)
 {
     serve(INTERNAL_FUNCTION_PARAM_PASSTHRU);
-    RETURN_TRUE;
+    RETURN_BOOL(!engine.setup.is_classic);
 }
 
 static ZEND_FUNCTION(oxphp_is_worker)
 {
     ZEND_PARSE_PARAMETERS_NONE();
-    RETURN_BOOL(worker.stage != WORKER_ABSENT);
+    RETURN_BOOL(is_in_worker_mode());
 }
 
 static ZEND_FUNCTION(oxphp_worker_id)
@@ -62,7 +76,7 @@ static ZEND_FUNCTION(oxphp_server_info)
     add_assoc_string(return_value, "version", yoke_version);
     add_assoc_long(return_value, "worker_id", worker.post.id);
     add_assoc_double(return_value, "request_time", request_with_client() != NULL ? current_request->start_time : 0.0);
-    add_assoc_bool(return_value, "worker_mode", worker.stage != WORKER_ABSENT);
+    add_assoc_bool(return_value, "worker_mode", is_in_worker_mode());
     if (engine.setup.has_no_root)
         add_assoc_null(return_value, "document_root");
     else
@@ -120,19 +134,19 @@ static ZEND_METHOD(Worker, maxMemoryBytes)
 {
     ZEND_PARSE_PARAMETERS_NONE();
     uint64_t mib = engine.setup.worker.max_memory_mib;
-    RETURN_LONG(mib != CONFIG_UNSET ? (zend_long)(mib << 20) : 0);
+    RETURN_LONG(mib != CONFIG_UNSET && !engine.setup.is_classic ? (zend_long)(mib << 20) : 0);
 }
 
 static ZEND_METHOD(Worker, scheduleExit)
 {
     ZEND_PARSE_PARAMETERS_NONE();
-    if (worker.stage != WORKER_ABSENT)
+    if (is_in_worker_mode())
         recycle_schedule();
 }
 
 static enum control_exit pending_exit(void)
 {
-    return worker.stage != WORKER_ABSENT ? recycle_reason() : CONTROL_EXIT_NONE;
+    return is_in_worker_mode() ? recycle_reason() : CONTROL_EXIT_NONE;
 }
 
 static ZEND_METHOD(Worker, isExitScheduled)

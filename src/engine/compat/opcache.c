@@ -103,6 +103,11 @@ void opcache_prepare_worker(void)
     }
 }
 
+void opcache_prepare_classic_worker(void)
+{
+    is_running = is_enabled();
+}
+
 bool *opcache_enabled_flag(size_t index)
 {
     return enabled_flags[index];

@@ -12,6 +12,9 @@ void opcache_startup(void);
 /* After the worker's PHP request has started. */
 void opcache_prepare_worker(void);
 
+/* In classic mode, where OPcache does the rest by itself. */
+void opcache_prepare_classic_worker(void);
+
 /* The flags that opcache.enable=0 clears; NULL past the last. */
 bool *opcache_enabled_flag(size_t index);
 

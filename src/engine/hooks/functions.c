@@ -32,7 +32,7 @@ static zif_handler php_fiber_suspend;
 static ZEND_NAMED_FUNCTION(suspend_fiber)
 {
     struct request *request = current_request;
-    if (request == NULL || EG(active_fiber) != NULL) {
+    if (request == NULL || worker.is_classic || EG(active_fiber) != NULL) {
         php_fiber_suspend(INTERNAL_FUNCTION_PARAM_PASSTHRU);
     } else if (++request->refused_suspends <= MAX_REFUSED_SUSPENDS) {
         zend_throw_error(zend_hash_str_find_ptr(CG(class_table), ZEND_STRL("fibererror")),

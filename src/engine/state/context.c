@@ -11,6 +11,11 @@ zend_object *context_object(void)
     return context;
 }
 
+void context_forget(void)
+{
+    context = NULL;
+}
+
 static bool adopt(void)
 {
     STATE_TRACK_ZEROED(context);

@@ -12,7 +12,7 @@ static WORKER_LOCAL zval baseline;
 static WORKER_LOCAL bool has_moved;
 
 /* Thread-safe PHP only pretends to move, which libraries and the children of proc_open() would not notice. */
-static void move_thread(void)
+void directory_move_thread(void)
 {
 #ifdef ZTS
     char path[MAXPATHLEN];
@@ -24,7 +24,7 @@ static void move_thread(void)
 static ZEND_NAMED_FUNCTION(change_directory)
 {
     php_chdir_function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
-    move_thread();
+    directory_move_thread();
     if (current_request != NULL && !errors_are_silenced())
         has_moved = true;
 }
@@ -51,7 +51,7 @@ static void move_to(zval *path)
 
 static bool adopt(void)
 {
-    move_thread();
+    directory_move_thread();
     read_directory(&baseline);
     STATE_TRACK_ZEROED(has_moved);
     return true;

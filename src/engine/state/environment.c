@@ -94,12 +94,17 @@ void environment_release_worker(void)
 #endif
 }
 
-static bool adopt(void)
+void environment_isolate_requests(void)
 {
     is_per_request = true;
     /* Removes nothing, but makes a copy: libc would free an array of its own at a library's next setenv(). */
     change(&of_worker, "");
     baseline = environment_get();
+}
+
+static bool adopt(void)
+{
+    environment_isolate_requests();
     STATE_TRACK(of_request);
     return true;
 }
@@ -116,11 +121,12 @@ static void resume(void *saved)
         install(of_request->entries, of_request);
 }
 
-static void end(void)
+void environment_end_request(void)
 {
     if (of_request != NULL) {
         install(baseline, of_request);
         free_environment(of_request);
+        of_request = NULL;
     }
 }
 
@@ -131,5 +137,5 @@ const struct state_kind state_environment = {
     .adopt = adopt,
     .suspend = suspend,
     .resume = resume,
-    .end = end,
+    .end = environment_end_request,
 };

@@ -41,6 +41,13 @@ zend_array *sapi_server_variables(void);
 /* Reads what is left of the body into php://input, before the slot is given up. */
 void sapi_keep_body(void);
 
+/* What classic mode, which has no table, needs of some kinds. */
+void context_forget(void);
+void directory_move_thread(void);
+void environment_isolate_requests(void);
+void environment_end_request(void);
+void superglobals_give_server_to_filter(zend_array *server);
+
 /* Around the worker's PHP request, which is no visitor's. */
 void session_prepare_worker(void);
 void locale_prepare_worker(void);

@@ -46,7 +46,7 @@ void session_prepare_worker(void)
 {
     module = libphp_module("session");
     session_globals = libphp_module_globals("session", sizeof(php_ps_globals));
-    if (session_globals == NULL)
+    if (session_globals == NULL || worker.is_classic)
         return;
     starts_by_itself = PS(auto_start);
     PS(auto_start) = false;

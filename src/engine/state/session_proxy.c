@@ -131,8 +131,22 @@ void session_proxy_prepare_worker(void)
     entry->on_modify = on_handler_change;
 }
 
+/* For classic mode, which has no proxies: PHP writes nothing back once the variables are gone. */
+static void drop_unless_locked(void)
+{
+    if (deadline_is_unwinding()) {
+        zval_ptr_dtor(&PS(http_session_vars));
+        ZVAL_UNDEF(&PS(http_session_vars));
+    }
+}
+
 static ZEND_NAMED_FUNCTION(start_session)
 {
+    if (worker.is_classic) {
+        php_session_start_function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
+        drop_unless_locked();
+        return;
+    }
     /* Tracking an upload's progress chooses the handler anew, without the setting's handler. */
     session_proxy_install();
     if (current_request != NULL)

@@ -73,13 +73,20 @@ static void put(void *values)
     }
 }
 
-static void adopt_filter(void)
+static bool find_filter(void)
 {
     const zend_ini_entry *entry = libphp_ini_entry("filter.default");
-    if (entry == NULL || (size_t)entry->mh_arg1 != sizeof(struct filter_arrays))
-        return;
-    filter = (struct filter_arrays *)libphp_ini_globals(entry);
-    STATE_TRACK_ZEROED(*filter);
+    if (entry != NULL && (size_t)entry->mh_arg1 == sizeof(struct filter_arrays))
+        filter = (struct filter_arrays *)libphp_ini_globals(entry);
+    return filter != NULL;
+}
+
+void superglobals_give_server_to_filter(zend_array *server)
+{
+    if (filter != NULL || find_filter()) {
+        GC_ADDREF(server);
+        ZVAL_ARR(&filter->server, server);
+    }
 }
 
 static bool adopt(void)
@@ -98,7 +105,8 @@ static bool adopt(void)
         if (i != TRACK_VARS_ENV || own_count > ENV)
             ZVAL_EMPTY_ARRAY(&PG(http_globals)[i]);
     }
-    adopt_filter();
+    if (find_filter())
+        STATE_TRACK_ZEROED(*filter);
     return true;
 }
 

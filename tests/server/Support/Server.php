@@ -21,6 +21,9 @@ final class Server
         'variables_order' => 'GPCS',
     ];
 
+    /** The `env` of classic mode, in the traditional routing. */
+    public const CLASSIC = ['WORKER_MODE_ENABLED' => null, 'ENTRY_FILE' => null];
+
     private const ENV = [
         'WORKER_MODE_ENABLED' => 'true',
         'ENTRY_FILE' => '{dir}/worker.php',

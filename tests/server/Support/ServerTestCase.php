@@ -42,6 +42,17 @@ abstract class ServerTestCase extends TestCase
         return $this->launch($script, ...$options)->waitUntilReady();
     }
 
+    /** Serves files in classic mode. Their names start from the document root, and each .php file gets an opening tag. */
+    protected function classic(array $files, array $env = [], mixed ...$options): Server
+    {
+        $public = [];
+        foreach ($files as $name => $text) {
+            $public["public/$name"] = str_ends_with($name, '.php') ? "<?php $text" : $text;
+        }
+        $options['ini']['auto_prepend_file'] ??= '{dir}/helpers.php';
+        return $this->server('', ...$options, env: $env + Server::CLASSIC, files: $public);
+    }
+
     /** Starts yoke without waiting for it to listen. */
     protected function launch(string $script, mixed ...$options): Server
     {

@@ -21,7 +21,7 @@ function jobs(array $args): array
     $files = array_merge(...array_map(fn ($path) => testFiles(realpath($path)), $paths ?: [dirname(__DIR__)]));
     $jobs = [];
     foreach ($files as $file) {
-        $jobs[substr($file, strlen(dirname(__DIR__)) + 1, -4)] = [
+        $jobs[substr(str_replace([dirname(__DIR__) . '/', dirname(__DIR__, 2) . '/'], '', $file), 0, -4)] = [
             'phpunit', '--configuration', Build::checkout() . '/phpunit.xml', ...array_diff_key($args, $paths),
             $file, '--log-junit',
         ];
