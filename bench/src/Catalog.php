@@ -41,6 +41,8 @@ final class Catalog
         return [
             'hello' => new Workload\Steady(new Setup("$apps/hello"), $hello, 'CPU us/req'),
             'symfony' => new Workload\Steady(new Setup("$examples/symfony"), $symfony, 'CPU us/req'),
+            'classic' => new Workload\Steady(new Setup("$apps/hello", classic: true), $hello, 'CPU us/req'),
+            'wordpress' => new Workload\WordPress("$apps/wordpress"),
             'latency' => new Workload\Steady(new Setup("$apps/hello", connections: 1), $hello, 'p50 us'),
             'crowd' => new Workload\Crowd("$apps/hello", $hello),
             'file-small' => $file('1k.png', 1),

@@ -13,6 +13,7 @@ final class Setup
      * @param bool $parks Whether one worker has to hold a parked request for each of them.
      * @param bool $pinned Whether the server gets one core and the load another, or both get all.
      * @param array<string, string> $files Static files by name, which then make up the document root.
+     * @param bool $classic Whether each request runs public/index.php anew.
      */
     public function __construct(
         public readonly string $app,
@@ -21,6 +22,7 @@ final class Setup
         public readonly bool $parks = false,
         public readonly bool $pinned = true,
         public readonly array $files = [],
+        public readonly bool $classic = false,
     ) {
     }
 

@@ -14,7 +14,7 @@ use Yoke\Bench\Setup;
  * starve. That leaves two fair set-ups: kept connections and a child for each client, or as many children as the
  * other servers have workers and a connection for each request. Which is faster depends on the application.
  */
-final class NginxFpm implements Server
+final class NginxFpm implements Classic
 {
     public function __construct(private readonly bool $keepAlive)
     {

@@ -10,7 +10,7 @@ use Yoke\Bench\Process;
 use Yoke\Bench\Setup;
 
 /** Yoke with its default settings, and with those in the benchmark's environment. */
-final class Yoke implements Server
+final class Yoke implements Classic
 {
     /** A cap also has to cover the requests that ask the worker how many are parked. */
     private const SPARE_REQUESTS = 64;
@@ -21,7 +21,7 @@ final class Yoke implements Server
 
     public function supports(Setup $setup): bool
     {
-        return is_file("$setup->app/worker.php");
+        return $setup->classic || is_file("$setup->app/worker.php");
     }
 
     public function prepare(): void
@@ -37,7 +37,8 @@ final class Yoke implements Server
         $caps = ['WORKER_MAX_CONCURRENCY', 'MAX_CONNECTIONS', 'QUEUE_CAPACITY'];
         $instance->startServer(
             [
-                realpath($this->build) . '/yoke', 'serve', "$setup->app/worker.php", '--root', $instance->root(),
+                realpath($this->build) . '/yoke', 'serve', '--root', $instance->root(),
+                ...($setup->classic ? [] : ["$setup->app/worker.php"]),
                 '--listen', "127.0.0.1:$instance->port", '--workers', (string) $setup->workers,
                 // The default user may be unable to read the checkout.
                 ...(posix_geteuid() === 0 ? ['--user', 'root'] : []),

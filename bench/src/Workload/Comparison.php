@@ -7,6 +7,7 @@ namespace Yoke\Bench\Workload;
 use Yoke\Bench\Failure;
 use Yoke\Bench\Instance;
 use Yoke\Bench\Options;
+use Yoke\Bench\Server\Classic;
 use Yoke\Bench\Server\Server;
 use Yoke\Bench\Setup;
 use Yoke\Bench\Statistics;
@@ -28,7 +29,7 @@ abstract class Comparison implements Workload
 
     public function suits(Server $server): bool
     {
-        return $server->supports($this->setup);
+        return (!$this->setup->classic || $server instanceof Classic) && $server->supports($this->setup);
     }
 
     final public function run(array $servers, Options $options): Table

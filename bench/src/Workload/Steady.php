@@ -24,7 +24,7 @@ final class Steady extends Comparison
 
     public function describe(): string
     {
-        $app = basename($this->setup->app);
+        $app = basename($this->setup->app) . ($this->setup->classic ? ' (classic)' : '');
         $clients = $this->setup->connections === 1 ? 'one client' : "{$this->setup->connections} clients";
 
         return "GET {$this->route->target} of the $app application, $clients with keep-alive, server on one core";
