@@ -18,7 +18,6 @@ use Yoke\Bench\Wait;
 /** A fresh install of Debian's WordPress. MariaDB shares the load's core, and its time is not counted. */
 final class WordPress implements Workload
 {
-    private const CONNECTIONS = 4;
     private const SOURCE = '/usr/share/wordpress';
     private const INSTALL = <<<'PHP'
         const WP_INSTALLING = true;
@@ -36,7 +35,7 @@ final class WordPress implements Workload
 
     public function describe(): string
     {
-        return "WordPress's front page, " . self::CONNECTIONS . ' clients with keep-alive, server on one core';
+        return "WordPress's front page, one client with keep-alive, server on one core";
     }
 
     public function suits(Server $server): bool
@@ -53,7 +52,8 @@ final class WordPress implements Workload
             $database = $this->startDatabase($folder);
             Wait::until('MariaDB to listen', fn (): bool => str_contains($database->output(), 'ready for connections'));
             $page = new Route('/', $this->install("$folder/public"), 'text/html; charset=UTF-8');
-            $steady = new Steady(new Setup($folder, self::CONNECTIONS, classic: true), $page, 'CPU us/req');
+            // A page takes long, so those that are unfinished when a round ends would distort it.
+            $steady = new Steady(new Setup($folder, connections: 1, classic: true), $page, 'CPU us/req');
 
             return $steady->run($servers, $options);
         } finally {
