@@ -9,7 +9,7 @@ void channel_back_init(struct channel_back *back, const struct channel *channel,
 
 static struct channel_seat_set *set_of(const struct channel_back *back)
 {
-    return &back->channel->queue->seat_sets[back->seat_index / 64];
+    return &back->channel->seat_sets[back->seat_index / 64];
 }
 
 static void set_membership(const struct channel_back *back, _Atomic uint64_t *set, bool *is_member, bool wanted)
@@ -27,13 +27,8 @@ static void set_membership(const struct channel_back *back, _Atomic uint64_t *se
 /* A free worker leaves the set before it takes a request, and the depth is read first, so none is counted twice. */
 static bool has_request_for(const struct channel_back *back, bool is_busy)
 {
-    struct channel_queue *queue = back->channel->queue;
-    uint64_t head = atomic_load(&queue->head);
-    uint64_t depth = atomic_load(&queue->tail) - head;
-    uint64_t free_workers = 0;
-    for (uint32_t i = 0; is_busy && depth > 0 && i < channel_seat_set_count(back->channel); i++)
-        free_workers += (uint64_t)__builtin_popcountll(atomic_load(&queue->seat_sets[i].free));
-    return depth > free_workers;
+    uint64_t depth = channel_depth(back->channel);
+    return depth > 0 && (!is_busy || depth > channel_free_workers(back->channel));
 }
 
 static void open_job(struct channel_back *back, uint32_t slot, struct channel_job *job)
@@ -175,4 +170,21 @@ void channel_job_end(struct channel_job *job, enum channel_ending ending)
     atomic_store_explicit(&job->slot->written, job->filled << CHANNEL_ENDING_BITS | ending, memory_order_release);
     post_news(job, false);
     job->slot = NULL;
+}
+
+/* The front clears `claim` before `written` when it reuses a slot, so a slot that reads as open and theirs is theirs.
+ */
+void channel_back_bury(const struct channel *channel, uint32_t seat)
+{
+    struct channel_back back;
+    channel_back_init(&back, channel, seat);
+    for (uint32_t index = 0; index < channel->geometry.loops * channel->geometry.slots_per_loop; index++) {
+        struct channel_job job = {.back = &back, .slot = &channel->slots[index], .slot_index = index};
+        uint64_t written = atomic_load(&job.slot->written);
+        if (atomic_load(&job.slot->claim) != channel_claim_taken(seat))
+            continue;
+        if ((written & ((1U << CHANNEL_ENDING_BITS) - 1)) == CHANNEL_OPEN)
+            atomic_store(&job.slot->written, written | CHANNEL_CUT_SHORT);
+        post_news(&job, true);
+    }
 }

@@ -47,6 +47,9 @@ void channel_back_close(struct channel_back *back);
 /* Rings the loops that were left napping. Call before any wait. */
 void channel_back_flush(struct channel_back *back);
 
+/* In the place of a worker that is gone, before its seat is used again: ends what it had taken as cut short. */
+void channel_back_bury(const struct channel *channel, uint32_t seat);
+
 /* Copies body bytes. Returns how many, 0 at the end, or -EAGAIN after asking for more: wait for the bell. */
 int64_t channel_job_read(struct channel_job *job, char *out, size_t length);
 

@@ -1,8 +1,10 @@
 #include "channel/channel.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Withdrawn requests keep their place in the ring until the head passes them. */
 #define RING_ENTRIES_PER_QUEUED_REQUEST 4
@@ -49,6 +51,19 @@ size_t channel_size(struct channel_geometry geometry)
     return layout_of(geometry).end;
 }
 
+int channel_memory_create(const char *name, uint64_t size)
+{
+    int memory = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (memory < 0)
+        return -errno;
+    if (ftruncate(memory, (off_t)size) == 0 &&
+        fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        return memory;
+    int error = -errno;
+    close(memory);
+    return error;
+}
+
 int channel_map(struct channel *channel, int memory, struct channel_geometry geometry)
 {
     struct layout layout = layout_of(geometry);
@@ -63,6 +78,7 @@ int channel_map(struct channel *channel, int memory, struct channel_geometry geo
         .ring_mask = layout.ring_entries - 1,
         .mailbox_bytes = layout.mailbox_bytes,
         .queue = (void *)start,
+        .seat_sets = ((struct channel_queue *)(void *)start)->seat_sets,
         .ring = (void *)(start + layout.ring),
         .mailboxes = start + layout.mailboxes,
         .seats = (void *)(start + layout.seats),
@@ -80,4 +96,11 @@ void channel_unmap(struct channel *channel)
 void channel_bell_ring(int bell)
 {
     eventfd_write(bell, 1);
+}
+
+void channel_seat_sets_remove(struct channel_seat_set *sets, uint32_t seat)
+{
+    uint64_t others = ~(UINT64_C(1) << seat % 64);
+    atomic_fetch_and(&sets[seat / 64].sleeping, others);
+    atomic_fetch_and(&sets[seat / 64].free, others);
 }

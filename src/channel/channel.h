@@ -129,6 +129,15 @@ struct channel_seat {
         counter requests_handled;
         struct histogram queue_wait;
         struct histogram handler_time;
+        struct channel_task_totals {
+            counter dispatched; /* these five by the worker that started the task */
+            counter rejected;
+            counter completed;
+            counter failed;
+            counter cancelled;
+            counter stranded;
+            counter discarded_bytes;
+        } tasks;
     } totals;
 };
 
@@ -142,6 +151,7 @@ struct channel {
     uint64_t ring_mask;
     size_t mailbox_bytes;
     struct channel_queue *queue;
+    struct channel_seat_set *seat_sets; /* the queue's own, unless its workers serve several channels */
     _Atomic uint32_t *ring;
     char *mailboxes;
     struct channel_seat *seats;
@@ -153,11 +163,17 @@ struct channel {
 /* The size of the memory. Most of it is never touched, and so costs nothing. */
 size_t channel_size(struct channel_geometry geometry);
 
+/* Returns the descriptor of new memory that nobody can resize, or an error. */
+int channel_memory_create(const char *name, uint64_t size);
+
 /* Maps `memory`, which stays the caller's. The caller fills in `loop_bells`. */
 int channel_map(struct channel *channel, int memory, struct channel_geometry geometry);
 void channel_unmap(struct channel *channel);
 
 void channel_bell_ring(int bell);
+
+/* For a worker that is gone. */
+void channel_seat_sets_remove(struct channel_seat_set *sets, uint32_t seat);
 
 static inline uint64_t channel_claim_queued(uint64_t position)
 {
@@ -182,6 +198,21 @@ static inline char *channel_area(const struct channel *channel, uint32_t slot)
 static inline uint32_t channel_seat_set_count(const struct channel *channel)
 {
     return (channel->geometry.seats + 63) / 64;
+}
+
+/* As workers see it: withdrawn requests count until someone passes them. */
+static inline uint64_t channel_depth(const struct channel *channel)
+{
+    uint64_t head = atomic_load(&channel->queue->head);
+    return atomic_load(&channel->queue->tail) - head;
+}
+
+static inline uint64_t channel_free_workers(const struct channel *channel)
+{
+    uint64_t count = 0;
+    for (uint32_t i = 0; i < channel_seat_set_count(channel); i++)
+        count += (uint64_t)__builtin_popcountll(atomic_load(&channel->seat_sets[i].free));
+    return count;
 }
 
 /* Where the response begins in a slot. The body, or the window on it, lies between the head and there. */

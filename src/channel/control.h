@@ -44,6 +44,7 @@ enum control_kind {
     CONTROL_LEAVING,     /* at most once: it takes no more requests by its own choice. Also see CONTROL_LEFT */
     CONTROL_LEFT,        /* its loop has returned, for any reason; the rest of the script runs */
     CONTROL_WANT_RELOAD, /* OPcache waits for a restart, which only a new generation can give */
+    CONTROL_FETCH,       /* with a socket attached, on which the same message comes back with the item attached */
 
     /* From either. The text is one formatted line. */
     CONTROL_LOG,
@@ -64,6 +65,13 @@ enum control_exit {
 /* "scheduled", "max_memory" or "error"; NULL for any other value. */
 const char *control_exit_name(enum control_exit exit);
 
+/* What workers need to pass tasks to each other: see tasks.h. */
+enum control_item {
+    CONTROL_ITEM_BOARD,
+    CONTROL_ITEM_LANE,
+    CONTROL_ITEM_BELL,
+};
+
 struct control_setup {
     struct channel_geometry geometry;
     struct worker_config worker;
@@ -74,7 +82,8 @@ struct control_setup {
     bool is_classic;           /* worker mode is off, and `entry_file` may be empty */
     char entry_file[PATH_MAX]; /* these two with symbolic links resolved */
     char document_root[PATH_MAX];
-    char php_ini[PATH_MAX]; /* empty: where PHP looks by itself */
+    char async_bootstrap[PATH_MAX]; /* resolved too; empty if there is none */
+    char php_ini[PATH_MAX];         /* empty: where PHP looks by itself */
 };
 
 struct control_message {
@@ -83,7 +92,14 @@ struct control_message {
     union {
         struct {
             uint32_t worker_id;
+            bool runs_tasks;
         } spawn;
+        struct {
+            uint32_t item; /* enum control_item */
+            uint32_t seat;
+            int32_t error; /* this and the next in the answer */
+            uint64_t lane_id;
+        } fetch;
         struct {
             bool uses_threads;
             uint64_t post_max_size;

@@ -1,7 +1,6 @@
 #include "channel/front.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -26,25 +25,28 @@ static void close_bells(const int *bells, uint32_t count)
         close(bells[i]);
 }
 
+int channel_front_attach(struct channel_front *front, int memory, struct channel_geometry geometry,
+                         int (*find_bell)(uint32_t seat))
+{
+    *front = (struct channel_front){.memory = memory, .find_bell = find_bell, .lock = PTHREAD_MUTEX_INITIALIZER};
+    int error = channel_map(&front->channel, memory, geometry);
+    if (error < 0)
+        return error;
+    front->withdrawn = calloc(front->channel.ring_mask + 1, sizeof(bool));
+    return front->withdrawn != NULL ? 0 : -ENOMEM;
+}
+
 int channel_front_create(struct channel_front *front, struct channel_geometry geometry)
 {
     if (geometry.loops > CHANNEL_MAX_LOOPS || geometry.seats > CHANNEL_MAX_SEATS || geometry.slots_per_loop % 64 != 0)
         return -EINVAL;
-    *front = (struct channel_front){.lock = PTHREAD_MUTEX_INITIALIZER};
-    front->memory = memfd_create("yoke-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (front->memory < 0)
-        return -errno;
-
-    int error = 0;
-    if (ftruncate(front->memory, (off_t)channel_size(geometry)) < 0 ||
-        fcntl(front->memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
-        error = -errno;
-    if (error == 0)
-        error = channel_map(&front->channel, front->memory, geometry);
+    int memory = channel_memory_create("yoke-channel", channel_size(geometry));
+    if (memory < 0)
+        return memory;
+    int error = channel_front_attach(front, memory, geometry, NULL);
     if (error == 0) {
         front->seat_bells = calloc(geometry.seats, sizeof(int));
-        front->withdrawn = calloc(front->channel.ring_mask + 1, sizeof(bool));
-        error = front->seat_bells && front->withdrawn ? create_bells(front->seat_bells, geometry.seats) : -ENOMEM;
+        error = front->seat_bells != NULL ? create_bells(front->seat_bells, geometry.seats) : -ENOMEM;
     }
     if (error == 0)
         error = create_bells(front->channel.loop_bells, geometry.loops);
@@ -97,23 +99,28 @@ uint32_t channel_front_available_workers(const struct channel_front *front)
 {
     uint32_t count = 0;
     for (uint32_t i = 0; i < channel_seat_set_count(&front->channel); i++) {
-        struct channel_seat_set *set = &front->channel.queue->seat_sets[i];
+        struct channel_seat_set *set = &front->channel.seat_sets[i];
         count += (uint32_t)__builtin_popcountll(atomic_load(&set->free) | atomic_load(&set->sleeping));
     }
     return count;
+}
+
+static void ring_seat(const struct channel_front *front, uint32_t seat)
+{
+    channel_bell_ring(front->find_bell != NULL ? front->find_bell(seat) : front->seat_bells[seat]);
 }
 
 /* The lowest seats first: their caches are warm, and the others stay idle long enough to be retired. */
 static uint64_t ring_sleepers(struct channel_front *front, uint64_t wanted, bool only_free)
 {
     for (uint32_t i = 0; wanted > 0 && i < channel_seat_set_count(&front->channel); i++) {
-        struct channel_seat_set *set = &front->channel.queue->seat_sets[i];
+        struct channel_seat_set *set = &front->channel.seat_sets[i];
         uint64_t sleepers = atomic_load(&set->sleeping) & (only_free ? atomic_load(&set->free) : UINT64_MAX);
         for (; sleepers != 0 && wanted > 0; sleepers &= sleepers - 1) {
             uint32_t seat = i * 64 + (uint32_t)__builtin_ctzll(sleepers);
             uint64_t bit = sleepers & -sleepers;
             if ((atomic_fetch_and(&set->sleeping, ~bit) & bit) && seat < front->channel.geometry.seats) {
-                channel_bell_ring(front->seat_bells[seat]);
+                ring_seat(front, seat);
                 wanted--;
             }
         }
@@ -128,10 +135,7 @@ void channel_front_wake(struct channel_front *front, uint64_t requests)
 
 void channel_front_reset_seat(struct channel_front *front, uint32_t seat, uint32_t orders)
 {
-    struct channel_seat_set *set = &front->channel.queue->seat_sets[seat / 64];
-    uint64_t others = ~(UINT64_C(1) << seat % 64);
-    atomic_fetch_and(&set->sleeping, others);
-    atomic_fetch_and(&set->free, others);
+    channel_seat_sets_remove(front->channel.seat_sets, seat);
     memset(&front->channel.seats[seat].vitals, 0, sizeof(struct channel_vitals));
     atomic_store(&front->channel.seats[seat].orders, orders);
 }
@@ -190,7 +194,7 @@ static void ring_taker(const struct channel_exchange *exchange)
 {
     int seat = channel_exchange_seat(exchange);
     if (seat >= 0)
-        channel_bell_ring(exchange->front->seat_bells[seat]);
+        ring_seat(exchange->front, (uint32_t)seat);
 }
 
 int channel_exchange_open(struct channel_exchange *exchange, struct channel_front *front, uint32_t slot,
@@ -209,7 +213,7 @@ int channel_exchange_open(struct channel_exchange *exchange, struct channel_fron
     };
     struct channel_slot *shared = slot_of(exchange);
     counter_set(&shared->claim, 0);
-    counter_set(&shared->written, 0);
+    atomic_store_explicit(&shared->written, 0, memory_order_release);
     counter_set(&shared->base, 0);
     counter_set(&shared->consumed, 0);
     counter_set(&shared->body_read, 0);

@@ -14,6 +14,7 @@ struct channel_front {
     struct channel channel;
     int memory;
     int *seat_bells;
+    int (*find_bell)(uint32_t seat); /* in their place, if it was attached */
 
     /* Orders the loops that queue requests. No worker ever holds it. */
     pthread_mutex_t lock;
@@ -24,6 +25,10 @@ struct channel_front {
 };
 
 int channel_front_create(struct channel_front *front, struct channel_geometry geometry);
+
+/* The same on new memory that another made. It takes over `memory`; destroy it even after a failure. */
+int channel_front_attach(struct channel_front *front, int memory, struct channel_geometry geometry,
+                         int (*find_bell)(uint32_t seat));
 void channel_front_destroy(struct channel_front *front);
 
 /* How many requests wait for a worker. */

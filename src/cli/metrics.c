@@ -140,6 +140,35 @@ static void print_seat_totals(struct page *page, const struct channel *channel)
                     "Microseconds in the handler.");
 }
 
+static void print_tasks(struct page *page, const struct server *server, const struct supervisor_stats *pool)
+{
+    const struct channel *channel = &server->front.channel;
+    struct channel_task_totals sum = {.stranded = pool->tasks_killed};
+    for (uint32_t seat = 0; seat < channel->geometry.seats; seat++) {
+        const struct channel_task_totals *totals = &channel->seats[seat].totals.tasks;
+        counter_add(&sum.dispatched, counter_get(&totals->dispatched));
+        counter_add(&sum.rejected, counter_get(&totals->rejected));
+        counter_add(&sum.completed, counter_get(&totals->completed));
+        counter_add(&sum.failed, counter_get(&totals->failed));
+        counter_add(&sum.cancelled, counter_get(&totals->cancelled));
+        counter_add(&sum.stranded, counter_get(&totals->stranded));
+        counter_add(&sum.discarded_bytes, counter_get(&totals->discarded_bytes));
+    }
+    print_counter(page, "oxphp_async_tasks_dispatched_total", sum.dispatched, "Tasks that were queued.");
+    print_counter(page, "oxphp_async_tasks_rejected_total", sum.rejected, "Tasks that the pool had no room for.");
+    print_counter(page, "oxphp_async_tasks_completed_total", sum.completed, "Tasks that returned.");
+    print_counter(page, "oxphp_async_tasks_failed_total", sum.failed, "Tasks that threw, exited or died.");
+    print_counter(page, "oxphp_async_tasks_cancelled_total", sum.cancelled,
+                  "Tasks cancelled before their result came.");
+    print_counter(page, "oxphp_async_tasks_stranded_total", sum.stranded,
+                  "Cancelled tasks that had to be forced to end.");
+    print_counter(page, "oxphp_async_output_discarded_bytes_total", sum.discarded_bytes, "Bytes that tasks printed.");
+    print_gauge(page, "oxphp_async_tasks_in_flight", supervisor_tasks_in_flight(server->supervisor),
+                "Tasks that are queued or running.");
+    print_gauge(page, "oxphp_async_tasks_in_flight_limit", config_task_limit(&server->config->worker),
+                "Tasks that may be queued or running.");
+}
+
 static void print_pool(struct page *page, const struct snapshot *snapshot, const struct config *config)
 {
     const struct supervisor_stats *pool = snapshot->pool;
@@ -233,5 +262,7 @@ void metrics_print(FILE *out, struct server *server)
     print_pool(&page, &snapshot, server->config);
     print_workers(&page, &snapshot);
     print_stuck(&page, &snapshot, server->config->workers_max);
+    if (snapshot.pool->has_used_tasks)
+        print_tasks(&page, server, snapshot.pool);
     snapshot_free(&snapshot);
 }

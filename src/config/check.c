@@ -130,6 +130,9 @@ void config_check_paths(const struct config *config, struct config_report *repor
         notes_add(&report->advice, "SYMLINK_ALLOW_PATHS is ignored: there is no DOCUMENT_ROOT");
     if (config->php_ini)
         check_php_ini(config->php_ini, faults);
+    if (config->async_bootstrap)
+        check_path(faults, "ASYNC_BOOTSTRAP", config->async_bootstrap, S_IFREG, R_OK,
+                   "name a PHP file, such as vendor/autoload.php. A relative path starts from the current folder");
     check_path(faults, "TMPDIR", config->temporary_directory, S_IFDIR, W_OK | X_OK,
                "name a folder for temporary files");
 }

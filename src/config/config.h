@@ -42,9 +42,19 @@ struct worker_config {
     uint64_t max_memory_mib; /* CONFIG_UNSET: 80% of memory_limit. 0: never */
     uint64_t max_requests;   /* 0: never */
     uint64_t max_concurrency;
+    uint64_t async_workers; /* 0: no pool */
+    uint64_t async_queue_capacity;
+    uint64_t async_max_fibers;
+    uint64_t async_max_payload_bytes;
     bool superglobals_enabled;
     char keep[1024]; /* WORKER_KEEP: names without spaces, separated by commas. The engine checks them */
 };
+
+/* How many tasks may be queued and running together. */
+static inline uint64_t config_task_limit(const struct worker_config *config)
+{
+    return config->async_workers * config->async_max_fibers;
+}
 
 /* Texts are NULL when unset. Paths are absolute, with symbolic links left in: each generation resolves them anew. */
 struct config {
@@ -90,6 +100,7 @@ struct config {
     uint64_t worker_kill_grace_seconds; /* 0: never */
     uint64_t drain_timeout_seconds;
     struct worker_config worker;
+    const char *async_bootstrap;
     bool watch;
 
     const char *engine;

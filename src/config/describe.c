@@ -150,6 +150,7 @@ void describe_values(FILE *out, const struct config *config)
             add_value(values, &settings[row], config);
     }
     json_object_set_new(values, "entry_only", json_boolean(config->entry_only));
+    json_object_set_new(values, "async_in_flight_cap", json_integer((json_int_t)config_task_limit(&config->worker)));
     json_dumpf(values, out, JSON_INDENT(2));
     fputc('\n', out);
     json_decref(values);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define QUEUE_PER_WORKER 128
+#define QUEUE_PER_TASK_WORKER 64
 #define QUEUE_AT_LEAST 1024
 
 /* The text that decides a setting, and the name under which the user gave it. */
@@ -194,6 +195,10 @@ static void settle_sizes(struct config *config)
         config->gateway_threads = MIN(MAX(cpus / 2, 1), SETTINGS_MAX_GATEWAY_THREADS);
     if (config->queue_capacity == CONFIG_UNSET)
         config->queue_capacity = MAX(QUEUE_PER_WORKER * config->workers_max, QUEUE_AT_LEAST);
+    if (config->worker.async_workers == CONFIG_UNSET)
+        config->worker.async_workers = MIN(cpus, SETTINGS_MAX_TASK_WORKERS);
+    if (config->worker.async_queue_capacity == CONFIG_UNSET)
+        config->worker.async_queue_capacity = QUEUE_PER_TASK_WORKER * config->worker.async_workers;
 }
 
 static void settle_codings(struct config *config)

@@ -108,6 +108,24 @@ const struct setting settings[] = {
      SECONDS(drain_timeout_seconds), .preset = "25",
      .help = "How long queued and running requests may go on at shutdown."},
 
+    {.section = "Tasks", .variable = "ASYNC_WORKERS", .flag = "--async-workers",
+     NUMBER(worker.async_workers), .default_note = "one for each CPU", .most = SETTINGS_MAX_TASK_WORKERS,
+     .help = "Workers that run `oxphp_async()` tasks. They start with the first task. `0` turns the pool off."},
+    {.variable = "ASYNC_BOOTSTRAP", .flag = "--async-bootstrap", .placeholder = "FILE",
+     PATH(async_bootstrap),
+     .help = "A PHP file that each task worker runs once, such as `vendor/autoload.php`. With it, tasks can use the "
+             "application's classes, and objects can be sent."},
+    {.variable = "ASYNC_QUEUE_CAPACITY", .flag = "--async-queue-capacity",
+     COUNT(worker.async_queue_capacity), .default_note = "64 for each task worker", .zero_is_default = true,
+     .help = "Tasks that may wait for a task worker. Past it, `oxphp_async()` throws."},
+    {.variable = "ASYNC_MAX_FIBERS", .flag = "--async-max-fibers",
+     COUNT(worker.async_max_fibers), .preset = "256", .zero_is_default = true,
+     .help = "Tasks that one task worker may have in flight. Queued and running tasks together are held to this many "
+             "for each task worker."},
+    {.variable = "ASYNC_MAX_PAYLOAD_BYTES", .flag = "--async-max-payload-bytes",
+     SIZE(worker.async_max_payload_bytes), .preset = "64M", .least = 64 * KIB, .most = GIB,
+     .help = "The size of one task's code and values together, and of its result."},
+
     {.section = "HTTP", .variable = "LISTEN_ADDR", .flag = "--listen",
      ADDRESS(listen_addr), .preset = "0.0.0.0:80",
      .help = "Where to serve. `:PORT` is every IPv4 address, and `[::]:PORT` every address. Port `0` picks a free "

@@ -5,6 +5,7 @@
 
 #define SETTINGS_MAX_ROWS 128
 #define SETTINGS_MAX_WORKERS 1024
+#define SETTINGS_MAX_TASK_WORKERS 256
 #define SETTINGS_MAX_GATEWAY_THREADS 64
 /* What `log_format` holds for "auto", until loading settles it. */
 #define SETTINGS_LOG_FORMAT_AUTO (LOG_FORMAT_TEXT + 1)

@@ -8,6 +8,7 @@
 #include "engine/guard.h"
 #include "engine/recycle.h"
 #include "engine/response.h"
+#include "engine/tasks/tasks.h"
 
 #include <zend_exceptions.h>
 
@@ -54,6 +55,8 @@ static ZEND_INI_MH(on_limit_change)
 bool deadline_is_unwinding(void)
 {
     const struct request *request = current_request;
+    if (request != NULL && request->task != NULL && task_is_unwinding(request))
+        return true;
     return request != NULL && EG(exception) != NULL && zend_is_unwind_exit(EG(exception)) &&
            (request->outcome.ending != CHANNEL_COMPLETE || request->outcome.lost_its_client);
 }
@@ -134,7 +137,7 @@ bool deadline_enforce(uint64_t now_ns, bool is_parked)
     else if (now_ns >= request->deadline_ns)
         expire(request);
     else
-        return false;
+        return request->task != NULL && task_enforce(request);
     return true;
 }
 

@@ -26,6 +26,10 @@ static size_t write_output(const char *bytes, size_t length)
         response_write(current_request, (struct span){bytes, length});
         return length;
     }
+    if (current_request != NULL && current_request->task != NULL && !worker.is_forked_child) {
+        counter_add(&worker.back.seat->totals.tasks.discarded_bytes, length);
+        return length;
+    }
     log_info("PHP output outside a request", LOG_SPAN("output", ((struct span){bytes, length})));
     /* Nothing was sent, and believing otherwise would make PHP refuse the bootstrap's session settings. */
     SG(headers_sent) = 0;

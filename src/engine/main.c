@@ -75,8 +75,8 @@ static void host_workers(void)
         if (control_receive(CONTROL_SOCKET_FD, &packet) <= 0)
             sources[0].fd = -1;
         else if (packet.message.kind == CONTROL_SPAWN)
-            launcher_start(
-                (struct worker_post){packet.message.seat, packet.message.spawn.worker_id, packet.descriptor});
+            launcher_start((struct worker_post){packet.message.seat, packet.message.spawn.worker_id, packet.descriptor,
+                                                packet.message.spawn.runs_tasks});
     }
 }
 

@@ -80,6 +80,7 @@ void recycle_reapply_memory_limit(void)
 static void note_aftermath(const struct outcome *outcome)
 {
     verdict.saw_abort_in_internal_call |= outcome->ended_in_internal_call || outcome->ran_out_of_memory;
+    verdict.saw_abort_in_internal_call &= !(worker.post.runs_tasks && outcome->ran_out_of_memory);
     verdict.ran_out_of_memory |= outcome->ran_out_of_memory;
     verdict.is_limit_pending |= outcome->ran_out_of_memory;
     if (outcome->failure != NULL && !libphp_is_as_built()) {
@@ -148,6 +149,11 @@ static void restore_memory_limit(void)
     if (verdict.ran_out_of_memory)
         upkeep_collect_cycles();
     verdict.is_limit_pending = !apply_memory_limit();
+    /* A task worker stays, and tries again as each later task ends. */
+    if (worker.post.runs_tasks) {
+        verdict.ran_out_of_memory &= verdict.is_limit_pending;
+        return;
+    }
     /* A limit that the failed request raised stays raised while others are in flight, so that is no verdict yet. */
     if (worker.in_flight > 0)
         return;
@@ -173,6 +179,8 @@ void recycle_check_memory(void)
 {
     if (verdict.is_limit_pending || (verdict.ran_out_of_memory && worker.in_flight == 0))
         restore_memory_limit();
+    if (worker.post.runs_tasks && verdict.ran_out_of_memory)
+        return;
     size_t ceiling = memory_ceiling();
     if (exceeds(ceiling))
         leave(CONTROL_EXIT_MAX_MEMORY, zend_memory_usage(false), ceiling);

@@ -7,6 +7,7 @@
 #include "engine/response.h"
 #include "engine/scheduler.h"
 #include "engine/state/state.h"
+#include "engine/tasks/tasks.h"
 
 #include <ext/standard/basic_functions.h>
 
@@ -23,9 +24,8 @@ static void clear(struct request *request, uint64_t now_ns)
     request->outcome.ending = CHANNEL_COMPLETE;
 }
 
-void request_open(struct request *request, const struct channel_job *job, uint64_t now_ns)
+void request_adopt_job(struct request *request, const struct channel_job *job)
 {
-    clear(request, now_ns);
     request->job = *job;
     if (job->head_length > request->head_capacity) {
         request->head_capacity = job->head_length;
@@ -33,11 +33,16 @@ void request_open(struct request *request, const struct channel_job *job, uint64
     }
     memcpy(request->head, job->area, job->head_length);
     request->fields = wire_request_decode(request->head, &request->http);
+    counter_set(&worker.vitals->requests, ++worker.request_count);
+}
 
+void request_open(struct request *request, const struct channel_job *job, uint64_t now_ns)
+{
+    clear(request, now_ns);
+    request_adopt_job(request, job);
     uint64_t queued_ns = request->http.facts.queued_ns;
     histogram_observe(&worker.back.seat->totals.queue_wait, &channel_queue_wait_scale,
                       now_ns > queued_ns ? (now_ns - queued_ns) / NS_PER_US : 0);
-    counter_set(&worker.vitals->requests, ++worker.request_count);
 }
 
 void request_open_chore(struct request *request, void (*chore)(void), uint64_t now_ns)
@@ -48,6 +53,11 @@ void request_open_chore(struct request *request, void (*chore)(void), uint64_t n
 
 void request_refuse(struct channel_job *job)
 {
+    if (worker.post.runs_tasks) {
+        log_error("A task's fiber would not start");
+        intake_end(job, CHANNEL_CUT_SHORT);
+        return;
+    }
     recycle_judge(&(struct outcome){.failure = "fiber would not start"});
     response_replace(job, 500);
     channel_job_end(job, CHANNEL_COMPLETE);
@@ -77,7 +87,7 @@ void request_describe(const struct request *request, struct channel_activity *ac
     if (request == NULL)
         return;
     const char *end = activity->line + sizeof(activity->line) - 1;
-    if (request->chore != NULL) {
+    if (!request_is_in_flight(request)) {
         activity->id[0] = '\0';
         *append_cut(activity->line, end, SPAN("(work between requests)")) = '\0';
         return;
@@ -91,7 +101,8 @@ void request_describe(const struct request *request, struct channel_activity *ac
 
 struct log_field request_id_field(void)
 {
-    return request_with_client() != NULL ? LOG_SPAN("request_id", current_request->http.texts[WIRE_ID]) : LOG_NOTHING;
+    bool has_id = current_request != NULL && current_request->http.texts[WIRE_ID].length > 0 && !worker.is_forked_child;
+    return has_id ? LOG_SPAN("request_id", current_request->http.texts[WIRE_ID]) : LOG_NOTHING;
 }
 
 static void call_handler(void)
@@ -122,6 +133,8 @@ void request_conclude(struct request *request)
     recycle_judge(&request->outcome);
     count_handled(request);
     response_end(request);
+    if (request->promises != NULL)
+        promises_end(request->promises);
 }
 
 static void run(struct fiber *fiber)
@@ -136,11 +149,15 @@ static void run(struct fiber *fiber)
     if (worker.is_forked_child)
         _exit(exit_status);
 
-    if (request->chore != NULL) {
-        recycle_judge_chore(&request->outcome);
+    if (request->chore == NULL) {
+        request_conclude(request);
         return;
     }
-    request_conclude(request);
+    recycle_judge_chore(&request->outcome);
+    if (request->promises != NULL)
+        promises_end(request->promises);
+    if (request->task != NULL)
+        task_end(request);
 }
 
 static void dispose(struct fiber *fiber)

@@ -1,6 +1,6 @@
 /*
  * One request on its fiber, from the moment the worker takes it until nothing of it is left. Work between requests
- * that can run PHP code, a chore, is a request too, without a client.
+ * that can run PHP code, a chore, is a request too, without a client. A task is a chore that is in flight and may park.
  */
 #pragma once
 
@@ -38,6 +38,8 @@ struct request {
 
     /* From here to `state`, all is cleared for each request. */
     void (*chore)(void);
+    struct task *task;         /* NULL unless it is one */
+    struct promises *promises; /* NULL until it starts a task */
     struct channel_job job;
     struct wire_request http;
     struct wire_fields fields;
@@ -73,11 +75,19 @@ static inline struct request *request_with_client(void)
                                                                                                 : NULL;
 }
 
+static inline bool request_is_in_flight(const struct request *request)
+{
+    return request->chore == NULL || request->task != NULL;
+}
+
 struct fiber_role request_fiber_role(void);
 
 /* These prepare a fiber from the pool. */
 void request_open(struct request *request, const struct channel_job *job, uint64_t now_ns);
 void request_open_chore(struct request *request, void (*chore)(void), uint64_t now_ns);
+
+/* Gives a chore the job that it does. */
+void request_adopt_job(struct request *request, const struct channel_job *job);
 
 /* Answers a request for which there is no fiber. */
 void request_refuse(struct channel_job *job);

@@ -6,6 +6,7 @@
 #include "engine/deadline.h"
 #include "engine/recycle.h"
 #include "engine/state/state.h"
+#include "engine/tasks/tasks.h"
 #include "engine/upkeep.h"
 
 #include <sys/epoll.h>
@@ -57,6 +58,11 @@ static void make_ready(struct request *request)
     list_append(&loop.ready, &request->in_line);
 }
 
+void scheduler_rouse(struct request *request)
+{
+    make_ready(request);
+}
+
 void scheduler_wake_all(struct list *line)
 {
     while (!list_is_empty(line)) {
@@ -97,12 +103,12 @@ static struct request *oldest_request(void)
 static void retire(struct request *request)
 {
     bool was_oldest = request == oldest_request();
-    bool had_client = request->chore == NULL;
+    bool was_in_flight = request_is_in_flight(request);
     list_remove(&request->by_age);
     if (was_oldest)
         request_describe(oldest_request(), &worker.vitals->oldest);
     fiber_release(&request->fiber);
-    if (had_client) {
+    if (was_in_flight) {
         worker.in_flight--;
         upkeep_after_request(loop.now_ns);
     }
@@ -113,6 +119,8 @@ static void enter(struct request *request)
     bool has_slot = request->chore == NULL && !request->response.is_finished;
     request_describe(request, &worker.vitals->running);
     counter_set(&worker.vitals->running_slot, has_slot ? request->job.slot_index + 1 : 0);
+    if (request->task != NULL)
+        intake_announce(&request->job);
     deadline_publish(request->deadline_ns);
     current_request = request;
 
@@ -144,7 +152,7 @@ static void start(struct channel_job *job)
         request_refuse(job);
         return;
     }
-    request_open(request, job, loop.now_ns);
+    (worker.post.runs_tasks ? task_open : request_open)(request, job, loop.now_ns);
     list_append(&loop.by_age, &request->by_age);
     if (worker.in_flight++ == 0)
         request_describe(request, &worker.vitals->oldest);
@@ -169,6 +177,8 @@ static bool can_admit(uint32_t orders)
         return false;
     if (worker.in_flight == 0)
         return true;
+    if (worker.post.runs_tasks)
+        return loop.exclusive_waits == 0 && tasks_have_room();
     return loop.exclusive_waits == 0 && worker.in_flight < engine.setup.worker.max_concurrency &&
            zend_memory_usage(false) < (size_t)PG(memory_limit) / 4 * 3;
 }
@@ -196,11 +206,18 @@ static bool resume_one(void)
     return true;
 }
 
+static bool take(struct channel_job *job)
+{
+    bool is_busy = worker.in_flight > 0;
+    return worker.post.runs_tasks ? intake_take(is_busy, job) : channel_back_take(&worker.back, is_busy, job);
+}
+
 static void wait_for_work(bool would_admit)
 {
     struct timer *timer = timers_first();
     uint64_t until_ns = MIN(timer != NULL ? timer->due_ns : CLOCK_NEVER, upkeep_due_ns());
-    if (!would_admit || channel_back_sleep(&worker.back, worker.in_flight > 0))
+    if ((!would_admit || channel_back_sleep(&worker.back, worker.in_flight > 0)) &&
+        (!tasks_are_in_use() || tasks_sleep(would_admit)))
         poll_events(until_ns);
     channel_back_wake(&worker.back);
 }
@@ -213,6 +230,8 @@ void scheduler_run(void)
     for (;;) {
         if (loop.now_ns >= upkeep_due_ns())
             upkeep_run(loop.now_ns);
+        if (tasks_are_in_use())
+            tasks_poll();
         uint32_t orders = worker_orders();
         if (orders != loop.orders_seen)
             pass_on_orders(orders);
@@ -225,7 +244,7 @@ void scheduler_run(void)
         struct channel_job job;
         if (!would_admit)
             channel_back_close(&worker.back);
-        if (would_admit && channel_back_take(&worker.back, worker.in_flight > 0, &job))
+        if (would_admit && take(&job))
             start(&job);
         else if (!has_resumed && worker_orders() == orders)
             wait_for_work(would_admit);
@@ -237,7 +256,7 @@ void scheduler_run(void)
 
 static bool can_park(const struct request *request)
 {
-    return request != NULL && request->chore == NULL && request->no_park_depth == 0 && !worker.is_forked_child &&
+    return request != NULL && request_is_in_flight(request) && request->no_park_depth == 0 && !worker.is_forked_child &&
            repair_can_switch_requests();
 }
 
@@ -295,6 +314,11 @@ enum wait_result scheduler_wait_for_bell(void)
 {
     enum wait_result result = scheduler_wait_in_line(&loop.bell_line, CLOCK_NEVER, WAIT_EXCLUSIVE);
     return result != WAIT_REFUSED ? result : block(CLOCK_NEVER, true);
+}
+
+enum wait_result scheduler_block_until(uint64_t until_ns)
+{
+    return block(until_ns, true);
 }
 
 bool scheduler_block_for_bell(void)

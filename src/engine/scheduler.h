@@ -37,8 +37,12 @@ enum wait_result scheduler_sleep(uint64_t until_ns, enum wait_kind kind);
 enum wait_result scheduler_wait_in_line(struct list *line, uint64_t until_ns, enum wait_kind kind);
 void scheduler_wake_all(struct list *line);
 
+/* From the loop: has a parked request look again at why it waits. */
+void scheduler_rouse(struct request *request);
+
 /* Waits for the gateway. The bell may have rung for something else. */
 enum wait_result scheduler_wait_for_bell(void);
 
 /* The same without parking, for waits that are always short. Returns false if the request is cancelled. */
 bool scheduler_block_for_bell(void);
+enum wait_result scheduler_block_until(uint64_t until_ns);

@@ -7,6 +7,7 @@
 #include "engine/recycle.h"
 #include "engine/scheduler.h"
 #include "engine/state/kinds.h"
+#include "engine/tasks/tasks.h"
 
 #include <SAPI.h>
 #include <php_main.h>
@@ -76,12 +77,12 @@ void worker_run(struct worker_post post)
     worker = (struct worker){
         .stage = WORKER_BOOTSTRAPPING,
         .post = post,
-        .is_classic = engine.setup.is_classic,
+        .is_classic = engine.setup.is_classic && !post.runs_tasks,
         .start_time = (double)clock_unix_ns() / NS_PER_SECOND,
     };
     channel_back_init(&worker.back, &engine.channel, post.seat);
     worker.vitals = &worker.back.seat->vitals;
-    prctl(PR_SET_NAME, "yoke-worker");
+    prctl(PR_SET_NAME, post.runs_tasks ? "yoke-tasks" : "yoke-worker");
     deadline_prepare_worker();
     worker_tell((struct control_message){.kind = CONTROL_SPAWNED, .spawned = {getpid(), gettid()}});
 
@@ -99,7 +100,10 @@ void worker_run(struct worker_post post)
     } else {
         if (php_request_startup() == SUCCESS) {
             opcache_prepare_worker();
-            run_entry_script();
+            if (post.runs_tasks)
+                tasks_serve();
+            else
+                run_entry_script();
         }
         if (worker.stage == WORKER_BOOTSTRAPPING && !worker.is_forked_child)
             report_failed_boot();
@@ -108,6 +112,7 @@ void worker_run(struct worker_post post)
     }
     if (worker.is_forked_child)
         _exit(EG(exit_status));
+    tasks_release_worker();
     locale_release_worker();
     environment_release_worker();
     deadline_release_worker();
@@ -119,7 +124,8 @@ void worker_serve(const zend_fcall_info *handler, const zend_fcall_info_cache *c
 {
     worker.handler = *handler;
     worker.handler_cache = *cache;
-    close_entry_script();
+    if (!worker.post.runs_tasks)
+        close_entry_script();
     state_adopt_baseline();
     recycle_begin();
     worker.stage = WORKER_IN_LOOP;

@@ -8,6 +8,7 @@ struct worker_post {
     uint32_t seat;
     uint32_t id;
     int bell; /* borrowed */
+    bool runs_tasks;
 };
 
 enum worker_stage {

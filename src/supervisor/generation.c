@@ -4,6 +4,7 @@
 #include "supervisor/launch.h"
 #include "supervisor/pool.h"
 #include "supervisor/reload.h"
+#include "supervisor/tasks.h"
 #include "supervisor/worker.h"
 
 #include <errno.h>
@@ -72,9 +73,10 @@ static void read_messages(struct generation *generation)
             uv_poll_stop(&generation->control_poll);
             supervisor_note_event(generation->supervisor);
         } else if (result > 0) {
-            if (packet->descriptor >= 0)
-                close(packet->descriptor);
+            int descriptor = packet->descriptor;
             dispatch(generation, packet);
+            if (descriptor >= 0)
+                close(descriptor);
         }
     }
 }
@@ -159,7 +161,7 @@ void generation_retire(struct generation *generation)
     struct supervisor *supervisor = generation->supervisor;
     step_down(generation);
     for (uint32_t seat = 0; seat < supervisor->seats; seat++) {
-        if (supervisor->workers[seat].generation == generation)
+        if (supervisor->workers[seat].generation == generation && !supervisor->workers[seat].runs_tasks)
             worker_dismiss(&supervisor->workers[seat]);
     }
 }
@@ -273,6 +275,7 @@ static void on_closed(uv_handle_t *handle)
 
 void generation_destroy(struct generation *generation)
 {
+    tasks_free(generation);
     list_remove(&generation->link);
     uv_close((uv_handle_t *)&generation->control_poll, on_closed);
     close(generation->control);
@@ -340,6 +343,7 @@ void generations_tick(struct supervisor *supervisor)
     for (struct list *link = supervisor->generations.next, *next; link != &supervisor->generations; link = next) {
         next = link->next;
         struct generation *generation = CONTAINER_OF(link, struct generation, link);
+        tasks_tick(generation);
         if (generation->phase == GENERATION_ENDING)
             tick_ending(generation);
         else if (generation->has_stream_ended)

@@ -95,6 +95,9 @@ static int plan_setup(const struct supervisor *supervisor, struct plan *plan, ch
     if (result == 0)
         result = resolve_setting("DOCUMENT_ROOT", config->document_root, true, "the application's public folder",
                                  setup->document_root, error);
+    if (result == 0)
+        result = resolve_setting("ASYNC_BOOTSTRAP", config->async_bootstrap, false, "a PHP file, such as an autoloader",
+                                 setup->async_bootstrap, error);
     /* PHP would pass over a php.ini that it cannot read, and run with its defaults. */
     if (result == 0 && config->php_ini != NULL && access(config->php_ini, R_OK) < 0) {
         result = -errno;

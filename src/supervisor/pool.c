@@ -9,6 +9,9 @@
 /* For workers that were hurried but have not gone yet, and seats that are being reclaimed. */
 #define SPARE_SEATS 8
 
+/* The serving generation's task workers, and those of two that drain. */
+#define TASK_POOLS 3
+
 #define BOOT_RETRY_FIRST_NS (100 * NS_PER_MS)
 #define BOOT_RETRY_LONGEST_NS (5 * NS_PER_SECOND)
 #define SPAWN_RETRY_NS (5 * NS_PER_MS)
@@ -29,7 +32,8 @@ static uint32_t draining_bound(const struct config *config)
 uint32_t pool_seats_needed(const struct config *config)
 {
     uint64_t serving_and_booting = config->workers_max + config->workers_min;
-    return (uint32_t)MIN(serving_and_booting + draining_bound(config) + SPARE_SEATS + 1, CHANNEL_MAX_SEATS);
+    uint64_t for_tasks = TASK_POOLS * config->worker.async_workers;
+    return (uint32_t)MIN(serving_and_booting + for_tasks + draining_bound(config) + SPARE_SEATS + 1, CHANNEL_MAX_SEATS);
 }
 
 static void on_lookout_rung(uv_poll_t *poll, int status, int events)
@@ -100,7 +104,7 @@ void pool_note_exit(struct worker *worker)
                  "in a PHP extension, or a lack of memory");
 }
 
-static struct worker *find_free_seat(struct supervisor *supervisor)
+struct worker *pool_find_free_seat(struct supervisor *supervisor)
 {
     bool is_any_coming = false;
     for (uint32_t seat = 0; seat < supervisor->seats; seat++) {
@@ -125,7 +129,7 @@ static struct worker *add_worker(struct generation *generation)
     uint32_t id = generation->by_id[generation->vacated_id] == NULL ? generation->vacated_id : 0;
     while (generation->by_id[id] != NULL)
         id++;
-    struct worker *worker = find_free_seat(supervisor);
+    struct worker *worker = pool_find_free_seat(supervisor);
     if (worker != NULL && worker_spawn(worker, generation, id) < 0) {
         supervisor_tick_within(supervisor, SPAWN_RETRY_NS);
         return NULL;

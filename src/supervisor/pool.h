@@ -16,3 +16,6 @@ void pool_note_failed_boot(struct worker *worker, const char *error);
 void pool_note_exit(struct worker *worker);
 
 void pool_log_dead_workers(const struct supervisor *supervisor, uint32_t dead, uint32_t remaining);
+
+/* NULL if there is none now. */
+struct worker *pool_find_free_seat(struct supervisor *supervisor);

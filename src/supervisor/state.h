@@ -26,6 +26,7 @@ struct worker {
     struct generation *generation;
     bool is_being_reclaimed;
 
+    bool runs_tasks; /* then it has no id and is no part of the pool's size */
     uint32_t id;
     int pid; /* 0 until it has said */
     int tid;
@@ -82,6 +83,8 @@ struct generation {
     uint64_t handled_before; /* the server's total of requests when it took over */
     bool resets_opcache_at_boot;
     uint64_t wants_reload_ns;
+
+    struct task_pool *tasks; /* NULL until a worker starts a task */
 
     struct worker *by_id[];
 };

@@ -244,7 +244,8 @@ const struct supervisor_stats *supervisor_stats(const struct supervisor *supervi
 
 bool supervisor_report(const struct supervisor *supervisor, uint32_t seat, struct worker_report *report)
 {
-    if (seat >= supervisor->seats || supervisor->workers[seat].generation == NULL)
+    if (seat >= supervisor->seats || supervisor->workers[seat].generation == NULL ||
+        supervisor->workers[seat].runs_tasks)
         return false;
     const struct worker *worker = &supervisor->workers[seat];
     enum worker_phase phase = worker_is_serving(worker) ? WORKER_SERVING : WORKER_BOOTING;

@@ -88,11 +88,16 @@ struct supervisor_stats {
     uint64_t recycles[CONTROL_EXIT_COUNT];
     uint64_t reloads;
     uint64_t failed_reloads;
+    uint64_t tasks_killed; /* cancelled ones that only the death of their task worker could end */
+    bool has_used_tasks;
     bool is_stalled;
     const struct worker_id_stats *by_id; /* workers_max of them */
 };
 
 const struct supervisor_stats *supervisor_stats(const struct supervisor *supervisor);
 
-/* Describes the worker on a seat. Returns false if the seat is empty. */
+/* Those queued and those running, in all generations. */
+uint64_t supervisor_tasks_in_flight(const struct supervisor *supervisor);
+
+/* Describes the worker on a seat. Returns false if the seat is empty or a task worker's. */
 bool supervisor_report(const struct supervisor *supervisor, uint32_t seat, struct worker_report *report);

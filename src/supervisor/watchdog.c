@@ -64,8 +64,8 @@ static enum stuck_kind count_stuck(struct worker *worker)
     if (worker->sample.cpu_ns <= before.cpu_ns + (worker->sample.taken_ns - before.taken_ns) / WAITING_CPU_DIVISOR)
         kind = STUCK_IO;
     struct worker_id_stats *stats = &worker->supervisor->id_stats[worker->id];
-    stats->long_running++;
-    stats->stuck[kind]++;
+    stats->long_running += !worker->runs_tasks;
+    stats->stuck[kind] += !worker->runs_tasks;
     worker->counted_stuck_ns = worker->supervisor->now_ns;
     return kind;
 }
@@ -82,7 +82,7 @@ static bool check_request_age(struct worker *worker)
     struct supervisor *supervisor = worker->supervisor;
     uint64_t since = counter_get(&worker_vitals(worker)->oldest.since_ns);
     uint64_t stuck_ns = since + supervisor->config->worker_stuck_seconds * NS_PER_SECOND;
-    if (since == 0 || !supervisor_is_due(supervisor, stuck_ns - SAMPLE_NS))
+    if (since == 0 || worker->runs_tasks || !supervisor_is_due(supervisor, stuck_ns - SAMPLE_NS))
         return false;
     if (worker->sample.taken_ns == 0)
         take_sample(worker);
@@ -94,7 +94,7 @@ static bool check_request_age(struct worker *worker)
 
 static void kill_wedged(struct worker *worker)
 {
-    bool was_in_pool = worker->draining_ns == 0;
+    bool was_in_pool = worker->draining_ns == 0 && !worker->runs_tasks;
     worker->overdue_slot = (uint32_t)counter_get(&worker_vitals(worker)->running_slot) - 1;
     worker_log(worker, LOG_LEVEL_ERROR, "Worker is stuck past its time limit; killing it",
                kind_field(count_stuck(worker)));
@@ -142,6 +142,11 @@ static void check_boot(struct worker *worker)
             snprintf(error, sizeof(error),
                      "The PHP engine did not start a worker within %" PRIu64
                      " s. Check whether the machine is short of memory, or raise WORKER_BOOT_TIMEOUT_SECONDS",
+                     seconds);
+        else if (worker->runs_tasks)
+            snprintf(error, sizeof(error),
+                     "ASYNC_BOOTSTRAP did not end within %" PRIu64
+                     " s. Find what it waits for, or raise WORKER_BOOT_TIMEOUT_SECONDS",
                      seconds);
         else
             snprintf(error, sizeof(error),

@@ -3,16 +3,18 @@
 #include "supervisor/generation.h"
 #include "supervisor/launch.h"
 #include "supervisor/pool.h"
+#include "supervisor/tasks.h"
 
 #include <stdio.h>
 #include <sys/wait.h>
 
-int worker_spawn(struct worker *worker, struct generation *generation, uint32_t id)
+static int spawn(struct worker *worker, struct generation *generation, uint32_t id, bool runs_tasks)
 {
     struct supervisor *supervisor = worker->supervisor;
-    uint32_t orders = supervisor->standing_orders | (generation->phase == GENERATION_SERVING ? 0 : CHANNEL_ORDER_HOLD);
+    uint32_t orders =
+        supervisor->standing_orders | (generation->phase == GENERATION_SERVING || runs_tasks ? 0 : CHANNEL_ORDER_HOLD);
     channel_front_reset_seat(supervisor->front, worker->seat, orders);
-    struct control_message message = {.kind = CONTROL_SPAWN, .seat = worker->seat, .spawn.worker_id = id};
+    struct control_message message = {.kind = CONTROL_SPAWN, .seat = worker->seat, .spawn = {id, runs_tasks}};
     int error = control_send(generation->control, &message, SPAN(""), supervisor->front->seat_bells[worker->seat]);
     if (error < 0)
         return error;
@@ -20,16 +22,30 @@ int worker_spawn(struct worker *worker, struct generation *generation, uint32_t 
         .supervisor = supervisor,
         .seat = worker->seat,
         .generation = generation,
+        .runs_tasks = runs_tasks,
         .id = id,
         .orders = orders,
         .spawned_ns = supervisor->now_ns,
         .overdue_slot = CHANNEL_NO_SLOT,
     };
+    generation->seated++;
+    return 0;
+}
+
+int worker_spawn(struct worker *worker, struct generation *generation, uint32_t id)
+{
+    int error = spawn(worker, generation, id, false);
+    if (error < 0)
+        return error;
     generation->by_id[id] = worker;
     generation->pool_size++;
-    generation->seated++;
-    supervisor->stats.spawned++;
+    generation->supervisor->stats.spawned++;
     return 0;
+}
+
+int worker_spawn_for_tasks(struct worker *worker, struct generation *generation)
+{
+    return spawn(worker, generation, 0, true);
 }
 
 void worker_interrupt(const struct worker *worker)
@@ -103,8 +119,8 @@ void worker_log(const struct worker *worker, enum log_level level, const char *m
     struct channel_activity request;
     bool has_request = channel_activity_read(&vitals->running, &request);
     uint64_t age_ms = (clock_now_ns() - counter_get(&request.since_ns)) / NS_PER_MS;
-    LOG_AT(level, message, LOG_NUMBER("worker_id", worker->id), LOG_NUMBER("pid", worker->pid), detail,
-           LOG_NUMBER("in_flight", counter_get(&vitals->in_flight)),
+    LOG_AT(level, message, worker->runs_tasks ? LOG_NOTHING : LOG_NUMBER("worker_id", worker->id),
+           LOG_NUMBER("pid", worker->pid), detail, LOG_NUMBER("in_flight", counter_get(&vitals->in_flight)),
            has_request ? LOG_TEXT("request", request.line) : LOG_NOTHING,
            has_request ? LOG_TEXT("request_id", request.id) : LOG_NOTHING,
            has_request ? LOG_NUMBER("request_age_ms", age_ms) : LOG_NOTHING);
@@ -122,6 +138,7 @@ void worker_vacate(struct worker *worker)
     struct supervisor *supervisor = worker->supervisor;
     /* A thread that was given up may have got further since. */
     bool is_still_overdue = counter_get(&worker_vitals(worker)->running_slot) == (uint64_t)worker->overdue_slot + 1;
+    tasks_vacate(worker);
     give_up_id(worker);
     worker->generation->seated--;
     worker->generation = NULL;
@@ -138,7 +155,9 @@ void worker_fail_boot(struct worker *worker, const char *error)
     if (worker->has_failed_to_boot || worker->draining_ns != 0)
         return;
     worker->has_failed_to_boot = true;
-    if (generation->phase == GENERATION_SERVING) {
+    if (worker->runs_tasks) {
+        tasks_note_failed_boot(worker, error);
+    } else if (generation->phase == GENERATION_SERVING) {
         worker_dismiss(worker);
         pool_note_failed_boot(worker, error);
     } else {
@@ -214,6 +233,8 @@ void worker_handle(struct worker *worker, const struct control_packet *packet)
 {
     struct supervisor *supervisor = worker->supervisor;
     const struct control_message *message = &packet->message;
+    if (worker->runs_tasks && tasks_handle(worker, packet))
+        return;
     switch (message->kind) {
     case CONTROL_SPAWNED:
         /* To kill(), the lower numbers mean whole groups. */
@@ -239,6 +260,9 @@ void worker_handle(struct worker *worker, const struct control_packet *packet)
         worker->left_ns = supervisor->now_ns;
         if (leave_pool_unasked(worker))
             pool_log_dead_workers(supervisor, 1, worker->generation->pool_size);
+        break;
+    case CONTROL_FETCH:
+        tasks_answer(worker, packet);
         break;
     case CONTROL_GONE:
         on_gone(worker, message);

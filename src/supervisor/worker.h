@@ -5,6 +5,7 @@
 
 /* Asks the engine for a worker on a free seat. Fails if the engine cannot take the message now. */
 int worker_spawn(struct worker *worker, struct generation *generation, uint32_t id);
+int worker_spawn_for_tasks(struct worker *worker, struct generation *generation);
 
 /* Acts on a message from it, or about it. */
 void worker_handle(struct worker *worker, const struct control_packet *packet);
@@ -43,5 +44,5 @@ static inline const struct channel_vitals *worker_vitals(const struct worker *wo
 static inline bool worker_is_serving(const struct worker *worker)
 {
     return worker->generation != NULL && worker->generation->phase == GENERATION_SERVING && worker->ready_ns != 0 &&
-           worker->draining_ns == 0;
+           worker->draining_ns == 0 && !worker->runs_tasks;
 }

@@ -6,6 +6,7 @@
 extern zend_module_entry api_module;
 
 extern const zend_function_entry api_worker_functions[];
+extern const zend_function_entry api_async_functions[];
 extern const zend_function_entry api_request_functions[];
 extern const zend_function_entry api_response_functions[];
 

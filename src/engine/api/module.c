@@ -3,15 +3,18 @@
 #include "engine/compat/opcache.h"
 #include "engine/deadline.h"
 #include "engine/errors.h"
+#include "engine/tasks/exceptions.h"
 
 static PHP_MINIT_FUNCTION(oxphp_sapi)
 {
-    const zend_function_entry *const groups[] = {api_worker_functions, api_request_functions, api_response_functions};
+    const zend_function_entry *const groups[] = {api_worker_functions, api_request_functions, api_response_functions,
+                                                 api_async_functions};
     for (size_t i = 0; i < ARRAY_LENGTH(groups); i++) {
         if (zend_register_functions(NULL, groups[i], NULL, type) == FAILURE)
             return FAILURE;
     }
     api_register_worker_classes();
+    async_register_exceptions();
     deadline_startup();
     errors_startup();
     opcache_disguise_sapi();

@@ -44,10 +44,15 @@ static bool prepare_instruction(zend_execute_data *frame)
     }
 }
 
-bool unwind_throw_exit(void)
+bool unwind_prepare(void)
 {
     zend_execute_data *frame = EG(current_execute_data);
-    if (frame->func != NULL && ZEND_USER_CODE(frame->func->type) && !prepare_instruction(frame))
+    return frame->func == NULL || !ZEND_USER_CODE(frame->func->type) || prepare_instruction(frame);
+}
+
+bool unwind_throw_exit(void)
+{
+    if (!unwind_prepare())
         return false;
     if (EG(exception) != NULL)
         graveyard_add_exception();

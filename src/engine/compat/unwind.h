@@ -5,3 +5,6 @@
 
 /* Returns false, having done nothing, if unwinding from this instruction would touch memory that is not set up. */
 bool unwind_throw_exit(void);
+
+/* The same for an exception of the caller's, which must be thrown next. */
+bool unwind_prepare(void);

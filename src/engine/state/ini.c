@@ -200,7 +200,8 @@ static void resume(void *room)
 
 static void finish(void)
 {
-    if (zend_hash_num_elements(EG(modified_ini_directives)) == 0 || worker.in_flight > (current_request->chore == NULL))
+    if (zend_hash_num_elements(EG(modified_ini_directives)) == 0 ||
+        worker.in_flight > request_is_in_flight(current_request))
         return;
     for (size_t i = 0; i < ARRAY_LENGTH(heap_settings); i++) {
         zend_ini_entry *entry = libphp_ini_entry(heap_settings[i]);
