@@ -52,6 +52,7 @@ final class Catalog
             'park' => new Workload\Park("$apps/probe"),
             'parked' => new Workload\Parked("$apps/probe", $options->count('parked')),
             'recycle' => new Workload\Recycle("$apps/recycle"),
+            'tasks' => new Workload\Tasks("$apps/tasks"),
             'soak' => new Workload\Soak("$apps/probe", $options->count('requests')),
         ];
     }

@@ -67,6 +67,65 @@ namespace {
     }
 
     /**
+     * Runs the closure on a task worker, with copies of the arguments and of what it captured.
+     *
+     * @return positive-int the id of a promise, which this request can await once
+     * @throws \OxPHP\Async\AsyncException if something cannot be sent, or the pool is full or off
+     * @phpstan-impure
+     */
+    function oxphp_async(\Closure $closure, mixed ...$args): int
+    {
+    }
+
+    /**
+     * Parks this request until the task has ended, and returns its result. A timeout of 0 or null is no limit.
+     *
+     * @throws \OxPHP\Async\TimeoutException after cancelling the task
+     * @throws \OxPHP\Async\AsyncException if the task failed
+     * @phpstan-impure
+     */
+    function oxphp_async_await(int $promise_id, ?float $timeout = 0.0): mixed
+    {
+    }
+
+    /**
+     * Awaits each in turn, with the timeout for each. The first failure or timeout cancels the rest.
+     *
+     * @param array<int> $promise_ids
+     * @return array<int, mixed> the results by id
+     * @throws \OxPHP\Async\AsyncException
+     * @phpstan-impure
+     */
+    function oxphp_async_await_all(array $promise_ids, ?float $timeout = 0.0): array
+    {
+    }
+
+    /**
+     * Awaits the first to end, and throws if that one failed. The others can still be awaited.
+     *
+     * @param array<int> $promise_ids
+     * @return array{id: int, value: mixed}
+     * @throws \OxPHP\Async\AsyncException
+     * @phpstan-impure
+     */
+    function oxphp_async_await_race(array $promise_ids, ?float $timeout = 0.0): array
+    {
+    }
+
+    /**
+     * Awaits the first to succeed. Those that failed before it are consumed, and the others can still be awaited.
+     *
+     * @param array<int> $promise_ids
+     * @return array{id: int, value: mixed}
+     * @throws \OxPHP\Async\AggregateAsyncException if all failed
+     * @throws \OxPHP\Async\AsyncException
+     * @phpstan-impure
+     */
+    function oxphp_async_await_any(array $promise_ids, ?float $timeout = 0.0): array
+    {
+    }
+
+    /**
      * Completes the response while the script goes on; later output is dropped. False if it was already complete.
      *
      * @phpstan-impure
@@ -246,6 +305,51 @@ namespace OxPHP\Server {
         public function serve(callable $handler): void
         {
         }
+    }
+}
+
+namespace OxPHP\Async {
+    /** A task could not be started, failed, or was cancelled. */
+    class AsyncException extends \Exception
+    {
+    }
+
+    /** An await ran out of time. Only oxphp_async_await_any() fills the two lists. */
+    class TimeoutException extends AsyncException
+    {
+        /** @return array<int, \Throwable> by promise id, for the tasks that had failed by then */
+        public function getPartialErrors(): array
+        {
+        }
+
+        /** @return list<int> */
+        public function getCancelledPromiseIds(): array
+        {
+        }
+    }
+
+    /** Every task given to oxphp_async_await_any() failed. All is in the order of its argument. */
+    class AggregateAsyncException extends AsyncException
+    {
+        /** @return list<\Throwable> */
+        public function getErrors(): array
+        {
+        }
+
+        /** @return array<int, \Throwable> by promise id */
+        public function getErrorMap(): array
+        {
+        }
+
+        /** @return list<int> */
+        public function getPromiseIds(): array
+        {
+        }
+    }
+
+    /** Never thrown, since tasks get copies. Code written for OxPHP may name it. */
+    class BorrowException extends \Exception
+    {
     }
 }
 

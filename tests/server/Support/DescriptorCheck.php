@@ -13,6 +13,8 @@ final class DescriptorCheck
     /** pattern => count */
     private array $allowed = [];
 
+    private array $allowedInYoke = [];
+
     public function __construct(private Server $server)
     {
         foreach ($this->snapshot() as [$role, , $counts]) {
@@ -27,11 +29,16 @@ final class DescriptorCheck
         $this->allowed[$pattern] = $count;
     }
 
+    public function allowInYoke(string $pattern, int $count): void
+    {
+        $this->allowedInYoke[$pattern] = $count;
+    }
+
     public function leaks(): array
     {
         $leaks = [];
         foreach ($this->snapshot() as [$role, $pid, $counts]) {
-            $allowed = $role === 'yoke' ? [] : $this->allowed;
+            $allowed = $role === 'yoke' ? $this->allowedInYoke : $this->allowed;
             foreach (isset($this->baseline[$role]) ? $counts : [] as $kind => $count) {
                 $extra = max(0, $count - ($this->baseline[$role][$kind] ?? 0));
                 foreach ($allowed as $pattern => $left) {
