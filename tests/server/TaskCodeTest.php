@@ -207,6 +207,7 @@ final class TaskCodeTest extends TaskCase
             '*failed: *calls attempt(), which task workers do not have*',
             '*failed: ?Error? Class "Local" not found',
             'unused $this is no obstacle',
+            '*failed: ?Error? Cannot access "self" when no class scope is active',
         ], $this->answer(<<<'PHP'
             return [
                 task(fn () => 1, new stdClass()),
@@ -216,8 +217,14 @@ final class TaskCodeTest extends TaskCase
                 task(fn () => attempt(1)),
                 task(fn () => new Local()),
                 task((new Local())->closure()),
+                task((new Local())->scoped()),
             ];
-            PHP, 'class Local { function closure() { return fn () => \'unused $this is no obstacle\'; } }', env: ['ASYNC_MAX_PAYLOAD_BYTES' => '64K']));
+            PHP, <<<'PHP'
+            class Local {
+                function closure() { return fn () => 'unused $this is no obstacle'; }
+                function scoped() { return fn () => self::closure(); }
+            }
+            PHP, env: ['ASYNC_MAX_PAYLOAD_BYTES' => '64K']));
     }
 
     public function testAnObjectWhoseClassTheOtherSideLacksIsAnError(): void

@@ -13,7 +13,7 @@ use Yoke\Bench\Setup;
 /** The cost and the gain of oxphp_async(). One request takes each figure, as a median, and checks every result. */
 final class Tasks extends Comparison
 {
-    private const PAYLOADS = ['10 KiB' => 10 << 10, '100 KiB' => 100 << 10, '1 MiB' => 1 << 20, '10 MiB' => 10 << 20];
+    private const PAYLOADS = ['100 KiB' => 100 << 10, '1 MiB' => 1 << 20, '5 MiB' => 5 << 20, '10 MiB' => 10 << 20];
 
     public function __construct(string $app)
     {
@@ -22,7 +22,7 @@ final class Tasks extends Comparison
 
     public function describe(): string
     {
-        return 'to start and await an empty task; two busy tasks against the same work in turn; a string there and back';
+        return 'an empty task; two busy tasks against the same work in turn; a string to a task and back';
     }
 
     public function suits(Server $server): bool
@@ -32,18 +32,14 @@ final class Tasks extends Comparison
 
     protected function measure(Instance $instance, int $seconds): array
     {
-        $share = $seconds / (3 + count(self::PAYLOADS));
-        $microseconds = static function (string $query) use ($instance, $share): float {
-            $body = $instance->send("/?$query&seconds=$share")->body();
+        $median = static function (string $query, float $share) use ($instance, $seconds): float {
+            $body = $instance->send("/?$query&seconds=" . $seconds * $share)->body();
 
-            return ctype_digit($body) ? (int) $body / 1e3 : throw new Failure("$query was answered with '$body'");
+            return is_numeric($body) ? (float) $body : throw new Failure("$query was answered with '$body'");
         };
-        $figures = [
-            'empty us' => $microseconds('do=empty'),
-            'speed-up' => $microseconds('do=in-turn') / $microseconds('do=together'),
-        ];
+        $figures = ['empty us' => $median('do=empty', 0.1), 'speed-up' => $median('do=compute', 0.5)];
         foreach (self::PAYLOADS as $name => $bytes) {
-            $figures["$name us"] = $microseconds("bytes=$bytes");
+            $figures["$name us"] = $median("bytes=$bytes", 0.1);
         }
 
         return $figures;

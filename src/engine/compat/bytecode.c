@@ -4,7 +4,8 @@
 
 #include <zend_vm.h>
 
-_Static_assert(!ZEND_USE_ABS_JMP_ADDR && !ZEND_USE_ABS_CONST_ADDR, "instructions must hold offsets, not addresses");
+_Static_assert(!ZEND_USE_ABS_JMP_ADDR, "jumps must be offsets, not addresses");
+_Static_assert(!ZEND_USE_ABS_CONST_ADDR, "operands must be offsets, not addresses");
 
 /* What says where the sender keeps the code, or which class it is a method of. */
 #define LOCAL_FLAGS                                                                                                 \
