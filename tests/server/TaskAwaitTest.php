@@ -236,6 +236,24 @@ final class TaskAwaitTest extends TaskCase
             PHP, '$atBoot = task(fn () => 1);'));
     }
 
+    public function testClassicModeHasTasksToo(): void
+    {
+        $server = $this->classic(['index.php' => <<<'PHP'
+            oxphp_async(fn () => oxphp_sleep(600));
+            $nested = fn ($day) => [oxphp_async_await(oxphp_async(fn () => basename(getcwd()))), $day->format('Y')];
+            echo json_encode(oxphp_async_await(oxphp_async($nested, new DateTime('2020-01-02'))));
+            try {
+                oxphp_async_await(oxphp_async(function () { while (true); }), 0.01);
+            } catch (OxPHP\Async\TimeoutException) {
+                echo ' timed out';
+            }
+            PHP], env: ['ASYNC_WORKERS' => 1] + self::HELPERS)->allowTaskDescriptors(2);
+        for ($i = 0; $i < 3; $i++) {
+            $this->assertResponse(200, '["public","2020"] timed out', $server->get());
+        }
+        $this->waitUntilNoTaskIsLeft($server);
+    }
+
     public function testATasksStateReachesNeitherItsNeighbourNorTheNextTask(): void
     {
         [$before, $beside, $own, $after] = $this->answer(<<<'PHP'
