@@ -150,7 +150,9 @@ void channel_job_publish(struct channel_job *job)
     if (job->published == job->filled)
         return;
     job->published = job->filled;
-    atomic_store_explicit(&job->slot->written, job->filled << CHANNEL_ENDING_BITS, memory_order_release);
+    atomic_store_explicit(&job->slot->written,
+                          job->filled << CHANNEL_ENDING_BITS | (job->is_unflushed ? CHANNEL_UNFLUSHED : CHANNEL_OPEN),
+                          memory_order_release);
     post_news(job, true);
 }
 

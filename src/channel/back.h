@@ -26,7 +26,8 @@ struct channel_job {
     uint64_t window_start;
     uint64_t base;
     uint64_t published;
-    uint64_t filled; /* output written, published or not */
+    uint64_t filled;   /* output written, published or not */
+    bool is_unflushed; /* the caller's to set before it publishes: see CHANNEL_UNFLUSHED */
 };
 
 void channel_back_init(struct channel_back *back, const struct channel *channel, uint32_t seat);

@@ -79,6 +79,9 @@ enum channel_ending {
     CHANNEL_CUT_SHORT, /* the client must not take what it got for a whole response */
 };
 
+/* In place of CHANNEL_OPEN: all output so far was published only to make room, and the script has flushed none. */
+#define CHANNEL_UNFLUSHED 7
+
 /* Output and body positions count bytes from the start of the exchange. */
 struct channel_slot {
     alignas(CHANNEL_CACHE_LINE) _Atomic uint64_t claim; /* see channel_claim_*() */

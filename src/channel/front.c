@@ -296,6 +296,9 @@ int channel_exchange_peek(const struct channel_exchange *exchange, struct channe
     /* With nothing to read, the worker is free to move the base under us. */
     uint64_t start = length > 0 ? exchange->consumed - counter_get(&shared->base) : 0;
     size_t room = CHANNEL_SLOT_BYTES - exchange->output_offset;
+    output->is_unflushed = ending == CHANNEL_UNFLUSHED;
+    if (output->is_unflushed)
+        ending = CHANNEL_OPEN;
     if (ending > CHANNEL_CUT_SHORT || start > room || length > room - start)
         return -EPROTO;
     output->bytes.data = channel_area(&exchange->front->channel, exchange->slot) + exchange->output_offset + start;

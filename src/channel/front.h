@@ -74,6 +74,7 @@ struct channel_exchange {
 struct channel_output {
     struct span bytes;          /* not yet consumed; valid until they are */
     enum channel_ending ending; /* if not open, these are the last bytes and the slot may be reused after them */
+    bool is_unflushed;          /* open, and nobody waits for these bytes to go out before the rest */
 };
 
 /* Writes a request into a free slot. Returns -E2BIG if its head does not fit. */

@@ -179,6 +179,7 @@ void response_write(struct request *request, struct span bytes)
         memcpy(out, bytes.data, length);
         request->job.filled += length;
         bytes = (struct span){bytes.data + length, bytes.length - length};
+        request->job.is_unflushed |= bytes.length > 0 && !response->is_committed;
         if (bytes.length > 0 && !drain(request))
             response->is_broken = true;
     }
@@ -189,6 +190,7 @@ void response_flush(struct request *request)
     if (request->response.is_finished)
         return;
     sapi_send_headers();
+    request->job.is_unflushed = false;
     /* A header callback may have finished the response, and one that is to become a 503 must stay replaceable. */
     if (!request->response.is_finished && (request->response.is_committed || !request->outcome.was_cancelled))
         publish(request);

@@ -21,6 +21,7 @@ struct job {
 struct held_head {
     struct list link;
     struct request *request;
+    size_t gathered; /* what it adds to the backlog */
     struct http_response head;
     struct field fields[];
 };
@@ -126,14 +127,14 @@ static struct span copy_text(char **out, struct span text)
     return copy;
 }
 
-static bool hold(struct request *request, const struct http_response *head, struct list *waiting)
+static struct held_head *hold(struct request *request, const struct http_response *head)
 {
     size_t size = sizeof(struct held_head) + head->reason.length;
     for (size_t i = 0; i < head->field_count; i++)
         size += sizeof(struct field) + head->fields[i].name.length + head->fields[i].value.length;
     struct held_head *held = malloc(size);
     if (held == NULL)
-        return false;
+        return NULL;
     *held = (struct held_head){.request = request, .head = *head};
     char *texts = (char *)(held->fields + head->field_count);
     held->head.fields = held->fields;
@@ -142,16 +143,16 @@ static bool hold(struct request *request, const struct http_response *head, stru
         held->fields[i].name = copy_text(&texts, head->fields[i].name);
         held->fields[i].value = copy_text(&texts, head->fields[i].value);
     }
-    list_append(waiting, &held->link);
+    list_init(&held->link);
     request->held_head = held;
-    request->phase = REQUEST_ENDED;
-    return true;
+    return held;
 }
 
 void compress_forget(struct request *request)
 {
     if (request->held_head == NULL)
         return;
+    request->loop->compression_backlog -= request->held_head->gathered;
     list_remove(&request->held_head->link);
     free(request->held_head);
     request->held_head = NULL;
@@ -162,8 +163,12 @@ void compress_send(struct request *request, const struct http_response *head, st
     struct content_copy *copy = &content->copies[request->coding];
     if (copy->progress == CONTENT_UNTRIED)
         start_job(request->loop, content, request->coding);
-    if (copy->progress != CONTENT_COMPRESSING || !hold(request, head, &copy->waiting))
+    if (copy->progress != CONTENT_COMPRESSING || hold(request, head) == NULL) {
         send_best(request, head, content);
+        return;
+    }
+    list_append(&copy->waiting, &request->held_head->link);
+    request->phase = REQUEST_ENDED;
 }
 
 bool compress_is_on(const struct config *config)
@@ -172,13 +177,13 @@ bool compress_is_on(const struct config *config)
     return levels[CODING_ZSTD] > 0 || levels[CODING_BROTLI] > 0 || levels[CODING_GZIP] > 0;
 }
 
-static bool is_eligible(const struct http_response *head, bool *varies)
+static bool is_eligible(const struct http_response *head, uint64_t size, bool *varies)
 {
     bool suits = false;
     for (size_t i = 0; i < head->field_count; i++) {
         struct field field = head->fields[i];
         if (span_equals_folded(field.name, SPAN("content-type")))
-            suits = coding_suits(field.value, head->length);
+            suits = coding_suits(field.value, size);
         else if (span_equals_folded(field.name, SPAN("vary")))
             *varies |= http_list_has(field.value, SPAN("accept-encoding")) || http_list_has(field.value, SPAN("*"));
         else if (span_equals_folded(field.name, SPAN("content-encoding")) ||
@@ -191,19 +196,81 @@ static bool is_eligible(const struct http_response *head, bool *varies)
     return suits && head->status != 206;
 }
 
-bool compress_take_over(struct request *request, struct http_response *head, struct span body)
+/* The spool never holds all of a declared length, so that there is always a last byte for reply_send() to end on. */
+static bool gather_more(struct request *request, struct span bytes)
+{
+    struct loop *loop = request->loop;
+    struct held_head *held = request->held_head;
+    uint64_t size = held->gathered + bytes.length;
+    if (size > CODING_MOST_BYTES || size >= held->head.length || !has_capacity(loop) ||
+        spool_append(&request->response, &loop->gateway->response_limits, bytes) < 0)
+        return false;
+    held->gathered = size;
+    loop->compression_backlog += bytes.length;
+    return true;
+}
+
+static bool finish_gathering(struct request *request, struct span last)
+{
+    struct held_head *held = request->held_head;
+    uint64_t size = held->gathered + last.length;
+    bool is_as_declared = held->head.length == HTTP_LENGTH_UNKNOWN || held->head.length == size;
+    struct content *content = is_as_declared && size <= CODING_MOST_BYTES ? content_create(size) : NULL;
+    if (content == NULL)
+        return false;
+    memcpy(content->bytes + held->gathered, last.data, last.length);
+    int error = spool_read(&request->response, content->bytes, held->gathered);
+    if (error < 0) {
+        request_warn_of_spool(request, "Cannot read a spooled response", error);
+        reply_error(request, 500, NULL);
+    } else {
+        request->loop->compression_backlog -= held->gathered;
+        request->held_head = NULL;
+        held->head.length = size;
+        compress_send(request, &held->head, content);
+        free(held);
+    }
+    content_release(content);
+    return true;
+}
+
+bool compress_gather(struct request *request, struct span bytes, enum reply_end end, bool is_unflushed)
+{
+    if (end == REPLY_WHOLE ? finish_gathering(request, bytes) : is_unflushed && gather_more(request, bytes))
+        return true;
+    reply_send_spooled(request, &request->held_head->head);
+    compress_forget(request);
+    return false;
+}
+
+static bool begin_gathering(struct request *request, const struct http_response *head, struct span bytes)
+{
+    if (hold(request, head) == NULL || !gather_more(request, bytes)) {
+        compress_forget(request);
+        return false;
+    }
+    request->phase = REQUEST_GATHERING;
+    return true;
+}
+
+bool compress_take_over(struct request *request, struct http_response *head, struct span bytes, bool is_whole)
 {
     struct loop *loop = request->loop;
     bool varies = false;
-    if (body.length < CODING_LEAST_BYTES || !head->has_body || !compress_is_on(loop->gateway->config) ||
-        !is_eligible(head, &varies))
+    uint64_t size = head->length != HTTP_LENGTH_UNKNOWN ? head->length : bytes.length;
+    if (size < CODING_LEAST_BYTES || !head->has_body || !compress_is_on(loop->gateway->config) ||
+        !is_eligible(head, size, &varies))
         return false;
     if (!varies)
         loop->fields[head->field_count++] = (struct field){SPAN("Vary"), SPAN("Accept-Encoding")};
-    struct content *content = request->coding != CODING_NONE && has_capacity(loop) ? content_create(body.length) : NULL;
+    if (request->coding == CODING_NONE || !has_capacity(loop))
+        return false;
+    if (!is_whole)
+        return begin_gathering(request, head, bytes);
+    struct content *content = content_create(bytes.length);
     if (content == NULL)
         return false;
-    memcpy(content->bytes, body.data, body.length);
+    memcpy(content->bytes, bytes.data, bytes.length);
     compress_send(request, head, content);
     content_release(content);
     return true;

@@ -132,7 +132,8 @@ static int forward_heads(struct request *request, struct channel_output *output)
             bool may_never_end = end == REPLY_OPEN && is_event_stream(&response);
             response.field_count =
                 reply_add_guards(request, response.status, request->loop->fields, response.field_count);
-            bool is_taken = end == REPLY_WHOLE && compress_take_over(request, &response, output->bytes);
+            bool is_taken = (end == REPLY_WHOLE || output->is_unflushed) &&
+                            compress_take_over(request, &response, output->bytes, end == REPLY_WHOLE);
             size_t taken = is_taken ? output->bytes.length : reply_send(request, &response, output->bytes, end);
             output->bytes = span_after(output->bytes, taken);
             if (may_never_end)
@@ -199,7 +200,10 @@ void relay_take_news(struct request *request)
     bool had_begun = request->phase != REQUEST_WAITING;
     if (forward_heads(request, &output) < 0)
         give_up(request, "the worker wrote a malformed head");
-    if (had_begun || !is_answerable(request))
+    bool was_gathering = had_begun && request->phase == REQUEST_GATHERING && request->stream != NULL;
+    if (was_gathering && compress_gather(request, output.bytes, end_of(output.ending), output.is_unflushed))
+        output.bytes.length = 0;
+    else if (had_begun || !is_answerable(request))
         output.bytes = span_after(output.bytes, reply_send(request, NULL, output.bytes, end_of(output.ending)));
 
     if (output.bytes.length == 0 && output.ending != CHANNEL_OPEN)

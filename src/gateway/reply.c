@@ -119,6 +119,17 @@ size_t reply_send(struct request *request, const struct http_response *head, str
     return bytes.length;
 }
 
+void reply_send_spooled(struct request *request, const struct http_response *head)
+{
+    request->phase = REQUEST_SENDING;
+    request->response_left =
+        head->length - (head->length != HTTP_LENGTH_UNKNOWN ? spool_length(&request->response) : 0);
+    report_answer(request, head->status);
+    transmit(request, head, SPAN(""), false);
+    if (request->stream != NULL)
+        http_stream_yield(request->stream);
+}
+
 static void advance_content(struct request *request, size_t taken)
 {
     request->content_offset += taken;
@@ -248,6 +259,8 @@ void reply_error(struct request *request, uint16_t status, const char *text)
         cut(request);
     if (request->phase >= REQUEST_SENDING)
         return;
+    compress_forget(request);
+    spool_clear(&request->response);
     bool is_leaving = request->loop->http.is_draining;
     struct field retry = {SPAN("Retry-After"), is_leaving ? SPAN(RETRY_AFTER_SHUTDOWN) : SPAN(RETRY_AFTER_OVERLOAD)};
     send_text(request, status, text, status == 503 ? &retry : NULL, status < 500);

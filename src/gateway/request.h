@@ -22,7 +22,8 @@
 
 enum request_phase {
     REQUEST_RECEIVING,
-    REQUEST_WAITING, /* for the head of the response */
+    REQUEST_WAITING,   /* for the head of the response */
+    REQUEST_GATHERING, /* its head is held and its body spooled, in the hope of compressing the whole */
     REQUEST_SENDING,
     REQUEST_ENDED, /* all of the response is with the stream, in the spool or in `content` */
     REQUEST_CUT,   /* likewise, but it is not whole */
@@ -119,6 +120,9 @@ size_t reply_add_guards(const struct request *request, uint16_t status, struct f
  */
 size_t reply_send(struct request *request, const struct http_response *head, struct span bytes, enum reply_end end);
 
+/* Begins a response whose first bytes are in the spool already. */
+void reply_send_spooled(struct request *request, const struct http_response *head);
+
 /* Sends a whole response, whose body is `head->length` bytes of `content` from `offset`. */
 void reply_send_content(struct request *request, const struct http_response *head, struct content *content,
                         uint64_t offset);
@@ -140,8 +144,14 @@ bool compress_is_on(const struct config *config);
 /* As reply_send_content() for all of `content`, in the request's coding if that makes it smaller. */
 void compress_send(struct request *request, const struct http_response *head, struct content *content);
 
-/* For a whole response of PHP's, whose fields are the loop's. Returns true if it has seen to it; it may add Vary. */
-bool compress_take_over(struct request *request, struct http_response *head, struct span body);
+/*
+ * For a response of PHP's that is whole or else unflushed, and whose fields are the loop's. Returns true if it has seen
+ * to the head and these bytes. It may add Vary either way.
+ */
+bool compress_take_over(struct request *request, struct http_response *head, struct span bytes, bool is_whole);
+
+/* Likewise for the next bytes, while gathering. After false, the response has begun to go out as it is. */
+bool compress_gather(struct request *request, struct span bytes, enum reply_end end, bool is_unflushed);
 void compress_forget(struct request *request);
 
 void report_begin(struct request *request, const struct http_request *head);

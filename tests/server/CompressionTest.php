@@ -6,7 +6,12 @@ final class CompressionTest extends ServerTestCase
 {
     private const HANDLER = <<<'PHP'
         array_map(header(...), $_GET['headers'] ?? []);
-        readfile(__DIR__ . '/public/' . ($_GET['file'] ?? 'a.css'));
+        for ($i = 0; $i < ($_GET['times'] ?? 1); $i++) {
+            readfile(__DIR__ . '/public/' . ($_GET['file'] ?? 'a.css'));
+        }
+        if (isset($_GET['wait'])) {
+            gate();
+        }
         if (isset($_GET['flush'])) {
             flush();
             gate();
@@ -15,7 +20,7 @@ final class CompressionTest extends ServerTestCase
 
     public function testFilesAndWholeResponsesComeInEachCoding(): void
     {
-        $files = ['a.css' => self::text(2000), 'b.css' => self::text(200_000)];
+        $files = ['a.css' => self::text(2000), 'b.css' => self::text(1_300_000)];
         $server = $this->serve($files);
         $client = $server->connect();
         $saved = 0;
@@ -76,10 +81,40 @@ final class CompressionTest extends ServerTestCase
 
     public function testAFlushedResponseIsNotHeldBack(): void
     {
-        $server = $this->serve(['a.css' => self::text(2000)]);
-        $client = $server->begin('/?flush', ['Accept-Encoding' => 'gzip']);
-        $this->assertNull($client->readHead()->header('Content-Encoding'));
-        $this->assertSame(self::text(2000), $client->readUntil(substr(self::text(2000), -40)));
+        foreach ([2000, 600_000] as $length) {
+            $text = self::text($length);
+            $client = $this->serve(['a.css' => $text])->begin('/?flush', ['Accept-Encoding' => 'gzip']);
+            $this->assertNull($client->readHead()->header('Content-Encoding'));
+            $this->assertTrue($client->readUntil(substr($text, -40)) === $text);
+        }
+    }
+
+    public function testALargeResponseThatProvesUnfitArrivesAsItIs(): void
+    {
+        $text = self::text(600_000);
+        $client = $this->serve(['a.css' => $text])->connect();
+        $accept = ['Accept-Encoding' => 'zstd'];
+        $this->assertSame('zstd', $client->get(self::withHeaders('Content-Length: 600000'), $accept)->header('Content-Encoding'));
+        $this->assertTrue($client->get('/?times=6', $accept)->body === str_repeat($text, 6));
+        foreach ([400_000, 599_999] as $length) {
+            $this->assertTrue($client->get(self::withHeaders("Content-Length: $length"), $accept)->body === substr($text, 0, $length));
+        }
+    }
+
+    public function testALargeResponseSurvivesALeavingNeighbourAndFailsCleanlyWithItsWorker(): void
+    {
+        $server = $this->serve(['a.css' => self::text(600_000)])->allowLog('');
+        $accept = ['Accept-Encoding' => 'zstd'];
+        $doomed = $server->begin('/?wait', $accept);
+        $server->gate()->waitForArrival();
+        posix_kill($server->workerPids()[0], SIGKILL);
+        $this->assertResponse(500, '500 PHP Worker Error', $doomed->read());
+
+        $leaving = $server->begin('/?wait', $accept);
+        $server->gate()->waitForArrival(2);
+        $leaving->reset();
+        $server->gate()->open();
+        $this->assertSame('zstd', $server->get('/', $accept)->header('Content-Encoding'));
     }
 
     public function testSlowCompressionHoldsUpNobodyElse(): void
