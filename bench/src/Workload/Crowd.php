@@ -49,6 +49,7 @@ final class Crowd extends Comparison
         foreach (array_slice($crowd, 0, intdiv(self::CLIENTS, 2)) as $socket) {
             fwrite($socket, "POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\na");
         }
+        $instance->warmUp($this->route, 1);
         $beside = (new Load($instance, $this->route, 1, $seconds))->result();
         if (array_filter($crowd, feof(...)) !== []) {
             throw new Failure('the server closed some of the idle connections; lower --seconds');
