@@ -101,9 +101,9 @@ final class CompressionTest extends ServerTestCase
         }
     }
 
-    public function testALargeResponseSurvivesALeavingNeighbourAndFailsCleanlyWithItsWorker(): void
+    public function testAHeldResponseEndsCleanlyWithItsWorkerOrItsClient(): void
     {
-        $server = $this->serve(['a.css' => self::text(600_000)])->allowLog('');
+        $server = $this->serve(['a.css' => self::text(600_000)])->allowLog('~^(Worker died|PHP engine died|Dead workers detected)~');
         $accept = ['Accept-Encoding' => 'zstd'];
         $doomed = $server->begin('/?wait', $accept);
         $server->gate()->waitForArrival();
