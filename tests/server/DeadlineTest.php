@@ -58,7 +58,12 @@ final class DeadlineTest extends FatalCase
             'accept' => 'stream_socket_accept(stream_socket_server("tcp://127.0.0.1:0"), 60);',
             'stream_select' => "\$read = [stream_socket_client('tcp://$address')]; stream_select(\$read, \$none, \$none, null);",
             'flock' => 'flock($held = fopen(__FILE__, "r"), LOCK_EX); flock(fopen(__FILE__, "r"), LOCK_EX);',
+            'recvfrom' => "stream_socket_recvfrom(stream_socket_client('tcp://$address'), 1);",
         ];
+        if ($this->enginePhp()->has('sockets')) {
+            $cases['socket_read'] = 'socket_create_pair(AF_UNIX, SOCK_STREAM, 0, $pair); socket_read($pair[0], 1);';
+            $cases['socket_recv'] = 'socket_create_pair(AF_UNIX, SOCK_STREAM, 0, $pair); socket_recv($pair[0], $data, 2, MSG_WAITALL);';
+        }
         if ($this->enginePhp()->has('curl')) {
             $cases['curl'] = "curl_exec(curl_init('http://$address/'));";
             $cases['curl_multi'] = "curl_multi_add_handle(\$multi = curl_multi_init(), curl_init('http://$address/'));

@@ -9,6 +9,7 @@
 #include <sys/file.h>
 #include <sys/poll.h>
 #include <sys/select.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #define FIRST_LOCK_RETRY_NS (50 * NS_PER_US)
@@ -171,4 +172,39 @@ LIBC_OVERRIDE int flock(int descriptor, int operation)
         if (scheduler_sleep(scheduler_read_clock() + pause_ns, WAIT_EXCLUSIVE) == WAIT_CANCELLED)
             return cancel();
     }
+}
+
+/* The kernel restarts such a read after our signal. One with a timeout of its own is interrupted. */
+static bool would_read_for_ever(int descriptor)
+{
+    struct timeval timeout = {0};
+    return !(fcntl(descriptor, F_GETFL) & O_NONBLOCK) &&
+           getsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, &(socklen_t){sizeof(timeout)}) == 0 &&
+           timeout.tv_sec == 0 && timeout.tv_usec == 0;
+}
+
+/* ext/sockets and stream_socket_recvfrom() read without a poll() before. */
+LIBC_OVERRIDE ssize_t recvfrom(int descriptor, void *restrict buffer, size_t length, int flags, __SOCKADDR_ARG address,
+                               socklen_t *restrict address_length)
+{
+    bool may_wait = is_in_timed_code() && !(flags & (MSG_DONTWAIT | MSG_OOB));
+    if (may_wait && !(flags & MSG_WAITALL)) {
+        ssize_t result = syscall(SYS_recvfrom, descriptor, buffer, length, flags | MSG_DONTWAIT, address.__sockaddr__,
+                                 address_length);
+        if (result >= 0 || errno != EAGAIN)
+            return result;
+    }
+    struct wait wait = {.attempt = attempt_poll, .sources = &(struct pollfd){descriptor, POLLIN, 0}, .count = 1};
+    if (may_wait && would_read_for_ever(descriptor) && wait_until(&wait, CLOCK_NEVER) < 0) {
+        if (errno != ECANCELED)
+            return -1;
+        deadline_cut_socket(descriptor);
+        return cancel();
+    }
+    return syscall(SYS_recvfrom, descriptor, buffer, length, flags, address.__sockaddr__, address_length);
+}
+
+LIBC_OVERRIDE ssize_t recv(int descriptor, void *buffer, size_t length, int flags)
+{
+    return recvfrom(descriptor, buffer, length, flags, NULL, NULL);
 }
