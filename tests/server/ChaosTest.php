@@ -10,6 +10,7 @@ final class ChaosTest extends ServerTestCase
 {
     private const WORKERS = 4;
     private const CONNECTIONS = 16;
+    private const SLOT_BYTES = 256 * 1024;
     private const HANDLER = '
         file_put_contents("runs", "$_GET[n] " . getmypid() . "\n", FILE_APPEND);
         match ($_GET["do"]) {
@@ -81,6 +82,29 @@ final class ChaosTest extends ServerTestCase
         $losses = array_count_values(array_intersect_key($runs, $this->failed));
         $this->assertSame([], array_diff_key($losses, $killed));
         $this->assertLessThanOrEqual($heldAtOnce, max([0, ...$losses]));
+
+        // yoke is undumpable, so only root may look into it.
+        if (Proc::descriptors($this->server->pid) !== null) {
+            $this->waitUntil(fn () => $this->server->get('/?n=0&do=nothing') && $this->bytesHeldBySlots() > 0);
+            $this->waitUntil(fn () => $this->bytesHeldBySlots() === 0);
+        }
+    }
+
+    /**
+     * The pages of a free slot go back to the system and then read as zeros, so a lost slot shows for ever. With these
+     * limits, the queue, the seats and the control blocks fit in the space of one slot, ahead of the first.
+     */
+    private function bytesHeldBySlots(): int
+    {
+        $number = array_key_first(preg_grep('/^\/memfd:yoke-channel/', Proc::descriptors($this->server->pid)));
+        // PHP would resolve the link by its text, which names no file.
+        $memory = popen("cat /proc/{$this->server->pid}/fd/$number", 'r');
+        $this->assertSame(self::SLOT_BYTES, strlen(stream_get_contents($memory, self::SLOT_BYTES)));
+        for ($held = 0; ($page = stream_get_contents($memory, 4096)) !== '';) {
+            $held += strspn($page, "\0") < strlen($page) ? strlen($page) : 0;
+        }
+        $this->assertSame(0, pclose($memory));
+        return $held;
     }
 
     private function scaled(int $full): int
