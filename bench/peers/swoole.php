@@ -11,6 +11,7 @@ $server->set([
     // A coroutine for each request costs time, so only workloads that park get one.
     'enable_coroutine' => getenv('BENCH_PARKS') === '1',
     'http_compression' => false,
+    'open_http2_protocol' => getenv('BENCH_HTTP2') === '1',
     'log_level' => SWOOLE_LOG_WARNING,
 ]);
 if ($mode === SWOOLE_PROCESS) {

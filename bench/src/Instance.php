@@ -88,6 +88,18 @@ final class Instance
         return ($this->setup->files === [] ? $this->setup->app : $this->folder) . '/public';
     }
 
+    /** The path of a file with a new ECDSA P-256 key and its certificate. */
+    public function certificate(): string
+    {
+        $path = "$this->folder/localhost.pem";
+        Process::run([
+            'openssl', 'req', '-x509', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-noenc',
+            '-subj', '/CN=localhost', '-keyout', $path, '-out', $path,
+        ]);
+
+        return $path;
+    }
+
     public function send(string $target): Exchange
     {
         return new Exchange($this->port, $target);

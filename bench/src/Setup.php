@@ -14,6 +14,8 @@ final class Setup
      * @param bool $pinned Whether the server gets one core and the load another, or both get all.
      * @param array<string, string> $files Static files by name, which then make up the document root.
      * @param bool $classic Whether each request runs public/index.php anew.
+     * @param bool $http2 Whether clients speak HTTP/2.
+     * @param bool $tls Whether it speaks TLS, with Instance::certificate().
      */
     public function __construct(
         public readonly string $app,
@@ -23,6 +25,8 @@ final class Setup
         public readonly bool $pinned = true,
         public readonly array $files = [],
         public readonly bool $classic = false,
+        public readonly bool $http2 = false,
+        public readonly bool $tls = false,
     ) {
     }
 

@@ -2,7 +2,7 @@
 # The Debian packages that each script needs, and the function that installs them.
 
 COMPILER_PACKAGES=(
-    cmake make gcc libc6-dev pkg-config
+    cmake make gcc libc6-dev pkg-config libnghttp2-dev
     libzstd-dev libbrotli-dev zlib1g-dev media-types
     libuv1-dev libjansson-dev libxml2-dev libssl-dev
 )
@@ -11,10 +11,12 @@ SYMFONY_PACKAGES=(php-symfony-framework-bundle php-symfony-yaml composer)
 TEST_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"
     libcmocka-dev phpunit nginx php-fpm php-redis redis-server php-curl php-mbstring php-xml php-sqlite3
+    curl openssl nghttp2-client
     prometheus strace zstd brotli
 )
 WORDPRESS_PACKAGES=(wordpress wordpress-theme-twentytwentythree mariadb-server php-mysql php-gd)
 BROWSER_PACKAGES=(chromium chromium-driver "${WORDPRESS_PACKAGES[@]}")
+FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" clang libclang-rt-dev nodejs)
 LINT_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"
     libcmocka-dev clang-format clang-tidy shellcheck unzip ca-certificates

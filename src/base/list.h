@@ -36,3 +36,10 @@ static inline void list_remove(struct list *link)
     link->next->previous = link->previous;
     list_init(link);
 }
+
+/* Moves all of `from` to `to`, which need not be initialised. */
+static inline void list_take_all(struct list *to, struct list *from)
+{
+    list_append(from, to);
+    list_remove(from);
+}

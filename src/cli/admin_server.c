@@ -21,6 +21,22 @@ static void on_reloaded(void *context, const char *error)
     free(printable);
 }
 
+/* A bad certificate is no reason to go on with old code, but the caller must hear of it. */
+static void reload(struct server *server, struct caller *caller)
+{
+    char *error = certificate_reload(&server->certificate);
+    if (error) {
+        char *text = memory_format("%s. The old certificate stays in use, and only the code is reloaded", error);
+        supervisor_reload(server->supervisor, NULL, NULL);
+        on_reloaded(caller, text);
+        free(text);
+        free(error);
+    } else {
+        caller_hold(caller);
+        supervisor_reload(server->supervisor, on_reloaded, caller);
+    }
+}
+
 static void answer_status(struct server *server, struct caller *caller)
 {
     char *text;
@@ -45,8 +61,7 @@ static void on_question(void *context, struct caller *caller, char *text, size_t
     } else if (server->phase != SERVER_RUNNING) {
         on_reloaded(caller, "the server is shutting down");
     } else {
-        caller_hold(caller);
-        supervisor_reload(server->supervisor, on_reloaded, caller);
+        reload(server, caller);
     }
 }
 

@@ -53,6 +53,9 @@ static int open_listeners(struct server *server, struct config_report *report)
     const struct config *config = server->config;
     int error = listen_on(&server->public_listener, "LISTEN_ADDR (--listen)", config->listen_addr, ADDRESS_PUBLIC_HOST,
                           &report->faults);
+    if (!error && config->tls_redirect_addr)
+        error = listen_on(&server->redirect_listener, "TLS_REDIRECT_ADDR", config->tls_redirect_addr,
+                          ADDRESS_PUBLIC_HOST, &report->faults);
     if (!error && config->internal_addr)
         error = listen_on(&server->internal_listener, "INTERNAL_ADDR", config->internal_addr, ADDRESS_INTERNAL_HOST,
                           &report->faults);
@@ -86,6 +89,7 @@ static void log_beginning(const struct server *server, const struct notes *advic
     log_info("CPU count for default sizing", LOG_NUMBER("cpus", cpus.usable), LOG_TEXT("cpu_source", cpus.source),
              LOG_NUMBER("host_cpus", cpus.host), LOG_NUMBER("php_workers", server->config->workers_min),
              LOG_NUMBER("tokio_workers", server->config->gateway_threads));
+    certificate_log(&server->certificate);
     if (server->admin_listener.socket >= 0)
         log_info("Control socket ready", LOG_TEXT("path", server->admin_listener.address.local.sun_path));
 }
@@ -93,6 +97,7 @@ static void log_beginning(const struct server *server, const struct notes *advic
 static int prepare_and_run(struct server *server, struct config_report *report)
 {
     config_check_serving(server->config, report);
+    certificate_open(&server->certificate, server->config, &report->faults);
     if (report->faults.count > 0)
         return refuse("config error", &report->faults);
     raise_descriptor_limit(server->config);
@@ -101,6 +106,7 @@ static int prepare_and_run(struct server *server, struct config_report *report)
     server->engine = settle_in(server->config, report);
     if (report->faults.count > 0)
         return refuse("config error", &report->faults);
+    certificate_check_secrecy(&server->certificate, &report->advice);
     log_beginning(server, &report->advice);
     return server_run(server);
 }
@@ -123,10 +129,13 @@ int serve(const struct config *config, struct config_report *report)
     }
     log_configure(config->log_level, config->log_format, log_to_stdout);
 
-    static struct server server = {.internal_listener.socket = -1, .admin_listener.socket = -1};
+    static struct server server = {
+        .redirect_listener.socket = -1, .internal_listener.socket = -1, .admin_listener.socket = -1};
     server.config = config;
     int exit_code = prepare_and_run(&server, report);
+    certificate_close(&server.certificate);
     listener_unlink(&server.public_listener);
+    listener_unlink(&server.redirect_listener);
     listener_unlink(&server.internal_listener);
     listener_unlink(&server.admin_listener);
     log_writer_stop();
@@ -136,7 +145,11 @@ int serve(const struct config *config, struct config_report *report)
 int serve_check(const struct config *config, struct config_report *report)
 {
     config_check_serving(config, report);
+    struct certificate certificate;
+    certificate_open(&certificate, config, &report->faults);
     int engine = settle_in(config, report);
+    certificate_check_secrecy(&certificate, &report->advice);
+    certificate_close(&certificate);
     if (engine >= 0)
         close(engine);
 

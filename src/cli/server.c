@@ -101,6 +101,7 @@ static void begin_shutdown(struct server *server)
     server->draining_since_ns = clock_now_ns();
     log_remaining(server, LOG_LEVEL_INFO, "Draining in-flight connections", "active_connections");
     listener_unlink(&server->public_listener);
+    listener_unlink(&server->redirect_listener);
     supervisor_drain(server->supervisor);
     gateway_drain(server->gateway, on_gateway_drained, server);
     uv_timer_start(&server->deadline, on_deadline, server->config->drain_timeout_seconds * 1000, 0);
@@ -110,6 +111,7 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     struct server *server = handle->data;
     if (server->phase == SERVER_RUNNING && number == SIGHUP) {
+        free(certificate_reload(&server->certificate));
         supervisor_reload(server->supervisor, NULL, NULL);
     } else if (server->phase == SERVER_RUNNING) {
         log_info("Received shutdown signal, draining connections");
@@ -126,6 +128,8 @@ static void start_accepting(struct server *server)
         return;
     server->is_accepting = true;
     gateway_open(server->gateway);
+    if (server->redirect_listener.socket >= 0)
+        log_address("Redirecting to HTTPS", &server->redirect_listener);
     log_address("Server listening", &server->public_listener);
 }
 
@@ -169,6 +173,7 @@ static void require(struct server *server, int error, const char *step)
                                               "PHP_WORKERS, TOKIO_WORKERS or MAX_CONNECTIONS",
                                               step, strerror(-error))));
     listener_unlink(&server->public_listener);
+    listener_unlink(&server->redirect_listener);
     listener_unlink(&server->internal_listener);
     listener_unlink(&server->admin_listener);
     log_writer_stop();
@@ -204,8 +209,9 @@ static void start_parts(struct server *server)
         .queue_capacity = (uint32_t)config->queue_capacity,
     };
     require(server, channel_front_create(&server->front, geometry), "create the memory shared with workers");
-    require(server,
-            gateway_create(&server->gateway, &server->loop, config, &server->front, server->public_listener.socket),
+    struct gateway_listeners listeners = {server->public_listener.socket, server->certificate.tls,
+                                          server->redirect_listener.socket};
+    require(server, gateway_create(&server->gateway, &server->loop, config, &server->front, listeners),
             "start the gateway");
     if (server->admin_listener.socket >= 0)
         require(server, admin_server_start(server), "serve the control socket");

@@ -1,6 +1,7 @@
 /* One running server: the parts that `yoke serve` puts together, and its life from boot to exit. Main thread only. */
 #pragma once
 
+#include "cli/certificate.h"
 #include "cli/listener.h"
 #include "cli/responder.h"
 #include "gateway/gateway.h"
@@ -17,8 +18,10 @@ struct server {
     /* Filled in by whoever starts it. A listener that is not wanted has the socket -1. */
     const struct config *config;
     struct listener public_listener;
+    struct listener redirect_listener;
     struct listener internal_listener;
     struct listener admin_listener;
+    struct certificate certificate;
     int engine;
 
     uint64_t started_ns;

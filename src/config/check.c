@@ -40,9 +40,20 @@ static void check_internal_listener(const struct config *config, struct config_r
                   config->internal_addr);
 }
 
+static void check_tls(const struct config *config, struct notes *faults)
+{
+    if (config->tls_cert && !config->tls_key)
+        notes_add(faults, "TLS_CERT is set but TLS_KEY is missing");
+    else if (config->tls_key && !config->tls_cert)
+        notes_add(faults, "TLS_KEY is set but TLS_CERT is missing");
+    else if (config->tls_redirect_addr && !config->tls_cert)
+        notes_add(faults, "TLS_REDIRECT_ADDR is set, but there is no HTTPS to redirect to: set TLS_CERT and TLS_KEY");
+}
+
 void config_check_serving(const struct config *config, struct config_report *report)
 {
     check_mode(config, &report->faults);
+    check_tls(config, &report->faults);
     check_internal_listener(config, report);
     unsupported_check_environment(report);
 }

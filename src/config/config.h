@@ -15,6 +15,11 @@ enum access_log {
     ACCESS_LOG_ALL,
 };
 
+enum tls_version {
+    TLS_VERSION_1_2,
+    TLS_VERSION_1_3,
+};
+
 #define CONFIG_MIME_TYPES "/etc/mime.types"
 
 /* In order of preference. */
@@ -77,6 +82,17 @@ struct config {
     uint64_t response_buffer_bytes;
     uint64_t response_spool_max_bytes;
     const char *temporary_directory;
+
+    const char *tls_cert;
+    const char *tls_key;
+    enum tls_version tls_min_version;
+    uint64_t tls_handshake_timeout_seconds;
+    const char *tls_redirect_addr;
+    uint64_t h2_max_concurrent_streams;
+    uint64_t h2_max_pending_reset;
+    uint64_t h2_max_header_list_bytes;
+    uint64_t h2_keepalive_interval_seconds; /* 0: never */
+    uint64_t h2_keepalive_timeout_seconds;
 
     uint64_t max_header_count;
     enum frame_options frame_options;

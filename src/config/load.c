@@ -193,6 +193,8 @@ static void settle_sizes(struct config *config)
         config->workers_min = MIN(MAX(cpus / 4, 1), config->workers_max);
     if (config->gateway_threads == CONFIG_UNSET)
         config->gateway_threads = MIN(MAX(cpus / 2, 1), SETTINGS_MAX_GATEWAY_THREADS);
+    if (config->h2_max_header_list_bytes == CONFIG_UNSET)
+        config->h2_max_header_list_bytes = config->max_header_bytes;
     if (config->queue_capacity == CONFIG_UNSET)
         config->queue_capacity = MAX(QUEUE_PER_WORKER * config->workers_max, QUEUE_AT_LEAST);
     if (config->worker.async_workers == CONFIG_UNSET)

@@ -20,6 +20,7 @@
 #define NETWORKS(field) STORED(SETTING_NETWORKS, field)
 #define INI(field) STORED(SETTING_INI, field)
 
+static const char *const tls_versions[] = {"1.2", "1.3", NULL};
 static const char *const log_levels[] = {"trace", "debug", "info", "warn", "error", NULL};
 static const char *const log_formats[] = {"json", "text", "auto", NULL};
 static const char *const frame_options[] = {"off", "SAMEORIGIN", "DENY", NULL};
@@ -166,6 +167,38 @@ const struct setting settings[] = {
     {.variable = "RESPONSE_SPOOL_MAX_BYTES", .flag = "--response-spool-max-bytes",
      SIZE(response_spool_max_bytes), .preset = "1G", .most = TIB, .zero_is_default = true,
      .help = "The size of all those files together. Past it, PHP waits for the client."},
+
+    {.section = "TLS and HTTP/2", .variable = "TLS_CERT", .flag = "--tls-cert", .placeholder = "FILE",
+     PATH(tls_cert), .is_private = true,
+     .help = "The certificate and then its chain, in PEM. With it, `LISTEN_ADDR` speaks only TLS. A reload reads it "
+             "again."},
+    {.variable = "TLS_KEY", .flag = "--tls-key", .placeholder = "FILE",
+     PATH(tls_key), .is_private = true,
+     .help = "Its private key, in PEM. If Yoke is started as root, only root need be able to read it."},
+    {.variable = "TLS_MIN_VERSION", .flag = "--tls-min-version",
+     WORD(tls_min_version), .preset = "1.2", .words = tls_versions,
+     .help = "The oldest version of TLS that a client may use."},
+    {.variable = "TLS_HANDSHAKE_TIMEOUT_SECONDS", .flag = "--tls-handshake-timeout-seconds",
+     SECONDS(tls_handshake_timeout_seconds), .preset = "10", .least = 1,
+     .help = "How long a client may take over the whole handshake."},
+    {.variable = "TLS_REDIRECT_ADDR", .flag = "--tls-redirect-addr",
+     ADDRESS(tls_redirect_addr),
+     .help = "A second, plain listener, usually `:80`. It serves ACME tokens and redirects all else to HTTPS."},
+    {.variable = "H2_MAX_CONCURRENT_STREAMS", .flag = "--h2-max-concurrent-streams",
+     NUMBER(h2_max_concurrent_streams), .preset = "128", .least = 1, .most = 10000,
+     .help = "Requests that one HTTP/2 connection may have open."},
+    {.variable = "H2_MAX_PENDING_RESET", .flag = "--h2-max-pending-reset",
+     NUMBER(h2_max_pending_reset), .preset = "256", .least = 1, .most = 1000,
+     .help = "Requests that a client may cancel in a burst before its connection is closed."},
+    {.variable = "H2_MAX_HEADER_LIST_BYTES", .flag = "--h2-max-header-list-bytes",
+     SIZE(h2_max_header_list_bytes), .default_note = "`MAX_HEADER_BYTES`", .most = 64 * KIB, .zero_is_default = true,
+     .help = "The size of a request's headers once decoded, with 32 bytes added for each."},
+    {.variable = "H2_KEEPALIVE_INTERVAL_SECS", .flag = "--h2-keepalive-interval-secs",
+     SECONDS(h2_keepalive_interval_seconds), .preset = "20",
+     .help = "How long a client with open requests may be silent before it gets a PING. `0` means never."},
+    {.variable = "H2_KEEPALIVE_TIMEOUT_SECS", .flag = "--h2-keepalive-timeout-secs",
+     SECONDS(h2_keepalive_timeout_seconds), .preset = "10", .least = 1,
+     .help = "How long it may take to answer that PING."},
 
     {.section = "Static files and compression", .variable = "STATIC_MAX_AGE", .flag = "--static-max-age", .placeholder = "TIME",
      STORED(SETTING_DURATION, static_max_age), .preset = "off", .most = 3650 * DAY_SECONDS,

@@ -1,5 +1,6 @@
 #include "gateway/acceptor.h"
 
+#include "config/address.h"
 #include "gateway/loop.h"
 
 #include <errno.h>
@@ -27,15 +28,31 @@ static uint64_t connections_that_fit(int listener)
     return free_count - free_count / RESERVED_SHARE;
 }
 
-int acceptor_init(struct acceptor *acceptor, struct loop *loop, int listener)
+static int add_listener(struct acceptor *acceptor, int socket, struct tls *tls)
 {
-    *acceptor = (struct acceptor){.loop = loop, .listener = listener, .retry_ms = UINT64_MAX};
-    uint64_t wanted = loop->gateway->config->max_connections;
-    uint64_t possible = connections_that_fit(listener);
-    acceptor->max_connections = wanted < possible ? wanted : possible;
+    struct acceptor_listener *listener = &acceptor->listeners[acceptor->listener_count++];
+    *listener = (struct acceptor_listener){.poll.data = acceptor, .socket = socket, .tls = tls};
     /* Accepted sockets inherit it. A Unix socket has no such option, and no need of it. */
-    setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return uv_poll_init(&loop->uv, &acceptor->poll, listener);
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return uv_poll_init(&acceptor->loop->uv, &listener->poll, socket);
+}
+
+static uint16_t port_of(int socket)
+{
+    struct address address;
+    if (address_of_socket(&address, socket) < 0 || address.any.sa_family == AF_UNIX)
+        return 0;
+    return ntohs(address.any.sa_family == AF_INET ? address.v4.sin_port : address.v6.sin6_port);
+}
+
+int acceptor_init(struct acceptor *acceptor, struct loop *loop, struct gateway_listeners listeners)
+{
+    *acceptor = (struct acceptor){.loop = loop, .main_port = port_of(listeners.main), .retry_ms = UINT64_MAX};
+    uint64_t wanted = loop->gateway->config->max_connections;
+    uint64_t possible = connections_that_fit(listeners.main);
+    acceptor->max_connections = wanted < possible ? wanted : possible;
+    int error = add_listener(acceptor, listeners.main, listeners.tls);
+    return error == 0 && listeners.redirecting >= 0 ? add_listener(acceptor, listeners.redirecting, NULL) : error;
 }
 
 /* NULL at the limit. */
@@ -56,9 +73,9 @@ static struct loop *choose_loop(const struct acceptor *acceptor)
     return total < acceptor->max_connections ? chosen : NULL;
 }
 
-static bool has_backlog(const struct acceptor *acceptor)
+static bool has_backlog(const struct acceptor_listener *listener)
 {
-    return poll(&(struct pollfd){.fd = acceptor->listener, .events = POLLIN}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = listener->socket, .events = POLLIN}, 1, 0) > 0;
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events);
@@ -71,7 +88,8 @@ static void watch(struct acceptor *acceptor)
     acceptor->state = ACCEPTOR_WATCHING;
     acceptor->retry_ms = UINT64_MAX;
     counter_set(&acceptor->loop->stats.accept_stalled, 0);
-    uv_poll_start(&acceptor->poll, UV_READABLE, on_readable);
+    for (size_t i = 0; i < acceptor->listener_count; i++)
+        uv_poll_start(&acceptor->listeners[i].poll, UV_READABLE, on_readable);
 }
 
 static void stall(struct acceptor *acceptor, const char *cause)
@@ -81,7 +99,8 @@ static void stall(struct acceptor *acceptor, const char *cause)
     if (acceptor->state == ACCEPTOR_STALLED)
         return;
     acceptor->state = ACCEPTOR_STALLED;
-    uv_poll_stop(&acceptor->poll);
+    for (size_t i = 0; i < acceptor->listener_count; i++)
+        uv_poll_stop(&acceptor->listeners[i].poll);
     counter_set(&acceptor->loop->stats.accept_stalled, 1);
     if (now >= acceptor->next_warning_ms) {
         log_warn("New connections have to wait: accept loop parked", LOG_TEXT("cause", cause),
@@ -92,22 +111,35 @@ static void stall(struct acceptor *acceptor, const char *cause)
 }
 
 /* Returns 0 if there may be more, -EAGAIN if nobody waits, or else why not, with -EUSERS for our own limit. */
-static int accept_one(struct acceptor *acceptor)
+static int accept_from(struct acceptor *acceptor, const struct acceptor_listener *listener)
 {
     struct loop *chosen = choose_loop(acceptor);
     if (chosen == NULL)
-        return has_backlog(acceptor) ? -EUSERS : -EAGAIN;
-    int descriptor = accept4(acceptor->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        return has_backlog(listener) ? -EUSERS : -EAGAIN;
+    int descriptor = accept4(listener->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor < 0) {
         int error = errno;
         if (error == ECONNABORTED)
             return 0;
         /* A lack of descriptors is reported even when nobody waits. */
-        return error == EAGAIN || !has_backlog(acceptor) ? -EAGAIN : -error;
+        return error == EAGAIN || !has_backlog(listener) ? -EAGAIN : -error;
     }
     counter_add(&acceptor->loop->stats.accept_stalls, acceptor->state == ACCEPTOR_STALLED);
-    loop_hand_over(acceptor->loop, chosen, descriptor);
+    loop_hand_over(acceptor->loop, chosen, descriptor, listener->tls);
     return 0;
+}
+
+/* Likewise. The listeners take turns, so that at the limit neither gets every place that comes free. */
+static int accept_one(struct acceptor *acceptor)
+{
+    int error = -EAGAIN;
+    for (size_t i = 0; i < acceptor->listener_count && error == -EAGAIN; i++) {
+        size_t index = (acceptor->next_listener + i) % acceptor->listener_count;
+        error = accept_from(acceptor, &acceptor->listeners[index]);
+        if (error == 0)
+            acceptor->next_listener = index + 1;
+    }
+    return error;
 }
 
 static const char *cause_of(const struct acceptor *acceptor, int error)
@@ -142,7 +174,7 @@ void acceptor_retry(struct acceptor *acceptor)
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)events;
-    struct acceptor *acceptor = CONTAINER_OF(poll, struct acceptor, poll);
+    struct acceptor *acceptor = poll->data;
     if (status < 0)
         stall(acceptor, strerror(-status));
     else
@@ -172,8 +204,10 @@ void acceptor_close(struct acceptor *acceptor)
     acceptor->state = ACCEPTOR_CLOSED;
     acceptor->retry_ms = UINT64_MAX;
     counter_set(&acceptor->loop->stats.accept_stalled, 0);
-    uv_close((uv_handle_t *)&acceptor->poll, NULL);
-    close(acceptor->listener);
+    for (size_t i = 0; i < acceptor->listener_count; i++) {
+        uv_close((uv_handle_t *)&acceptor->listeners[i].poll, NULL);
+        close(acceptor->listeners[i].socket);
+    }
     atomic_store(&acceptor->loop->gateway->is_listener_closed, true);
     gateway_notify_loops(acceptor->loop->gateway);
 }

@@ -1,6 +1,8 @@
 /* Accepts connections on the first loop's thread, and deals each to the loop that has the fewest. */
 #pragma once
 
+#include "gateway/gateway.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <uv.h>
@@ -15,9 +17,15 @@ enum acceptor_state {
 };
 
 struct acceptor {
-    uv_poll_t poll;
     struct loop *loop;
-    int listener;
+    struct acceptor_listener {
+        uv_poll_t poll;
+        int socket;
+        struct tls *tls;
+    } listeners[2];
+    size_t listener_count;
+    size_t next_listener;
+    uint16_t main_port; /* 0 on a Unix socket */
     enum acceptor_state state;
     uint64_t max_connections;
     uint64_t retry_ms; /* when to call acceptor_retry(), or UINT64_MAX */
@@ -27,8 +35,8 @@ struct acceptor {
     uint32_t accepted_while_finishing;
 };
 
-/* Takes `listener` only if it succeeds. */
-int acceptor_init(struct acceptor *acceptor, struct loop *loop, int listener);
+/* Takes the sockets only if it succeeds. */
+int acceptor_init(struct acceptor *acceptor, struct loop *loop, struct gateway_listeners listeners);
 
 /* Each of these three acts only once. */
 void acceptor_open(struct acceptor *acceptor);

@@ -68,7 +68,14 @@ static void tear_down(struct gateway *gateway, uint32_t thread_count)
     uv_close((uv_handle_t *)&gateway->fulfilled, on_closed);
 }
 
-static int start_loops(struct gateway *gateway, int listener)
+static void close_listeners(struct gateway_listeners listeners)
+{
+    close(listeners.main);
+    if (listeners.redirecting >= 0)
+        close(listeners.redirecting);
+}
+
+static int start_loops(struct gateway *gateway, struct gateway_listeners listeners)
 {
     int error = site_init(&gateway->site, gateway->config);
     while (error == 0 && gateway->loop_count < gateway->front->channel.geometry.loops) {
@@ -76,10 +83,10 @@ static int start_loops(struct gateway *gateway, int listener)
         gateway->loop_count += error == 0;
     }
     if (error == 0)
-        error = acceptor_init(&gateway->acceptor, gateway->loops[0], listener);
+        error = acceptor_init(&gateway->acceptor, gateway->loops[0], listeners);
     if (error < 0) {
         gateway->acceptor.loop = NULL;
-        close(listener);
+        close_listeners(listeners);
     }
     uint32_t started = 0;
     while (error == 0 && started < gateway->loop_count) {
@@ -92,13 +99,13 @@ static int start_loops(struct gateway *gateway, int listener)
 }
 
 int gateway_create(struct gateway **created, uv_loop_t *main_loop, const struct config *config,
-                   struct channel_front *front, int listener)
+                   struct channel_front *front, struct gateway_listeners listeners)
 {
     struct gateway *gateway = calloc(1, sizeof(*gateway) + front->channel.geometry.seats * sizeof(struct gateway_wish));
     int error = gateway != NULL ? uv_async_init(main_loop, &gateway->fulfilled, on_fulfilled) : -ENOMEM;
     if (error < 0) {
         free(gateway);
-        close(listener);
+        close_listeners(listeners);
         return error;
     }
     gateway->config = config;
@@ -117,7 +124,7 @@ int gateway_create(struct gateway **created, uv_loop_t *main_loop, const struct 
     pthread_mutex_init(&gateway->boot_error_lock, NULL);
     gateway_set_post_max_size(gateway, 0);
 
-    error = start_loops(gateway, listener);
+    error = start_loops(gateway, listeners);
     if (error == 0)
         *created = gateway;
     return error;

@@ -11,10 +11,18 @@
 
 struct gateway;
 struct gateway_stats;
+struct tls;
 
-/* `listener` is bound, listening and non-blocking, and becomes the gateway's. Nothing is accepted yet. */
+/* Sockets are bound, listening and non-blocking. */
+struct gateway_listeners {
+    int main;
+    struct tls *tls; /* borrowed. If not NULL, `main` speaks TLS */
+    int redirecting; /* a plain one beside that, or -1 */
+};
+
+/* The sockets become the gateway's. Nothing is accepted yet. */
 int gateway_create(struct gateway **created, uv_loop_t *main_loop, const struct config *config,
-                   struct channel_front *front, int listener);
+                   struct channel_front *front, struct gateway_listeners listeners);
 
 /* Begins to accept. */
 void gateway_open(struct gateway *gateway);

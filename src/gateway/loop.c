@@ -130,15 +130,21 @@ static void on_bell(uv_poll_t *bell, int status, int events)
     eventfd_read(loop->gateway->front->channel.loop_bells[loop->index], &(eventfd_t){0});
 }
 
-void loop_hand_over(const struct loop *from, struct loop *to, int descriptor)
+struct dealt_socket {
+    int descriptor;
+    struct tls *tls;
+};
+
+void loop_hand_over(const struct loop *from, struct loop *to, int descriptor, struct tls *tls)
 {
     atomic_fetch_add(&to->connections, 1);
     if (to == from) {
-        http_server_adopt(&to->http, descriptor);
+        http_server_adopt(&to->http, descriptor, tls);
         return;
     }
+    struct dealt_socket socket = {descriptor, tls};
     pthread_mutex_lock(&to->dealt_lock);
-    int error = buffer_append(&to->dealt, (struct span){(const char *)&descriptor, sizeof(descriptor)});
+    int error = buffer_append(&to->dealt, (struct span){(const char *)&socket, sizeof(socket)});
     pthread_mutex_unlock(&to->dealt_lock);
     if (error < 0) {
         close(descriptor);
@@ -153,9 +159,9 @@ static void adopt_dealt(struct loop *loop)
     struct buffer dealt = loop->dealt;
     loop->dealt = (struct buffer){0};
     pthread_mutex_unlock(&loop->dealt_lock);
-    for (int descriptor; buffer_length(&dealt) > 0; buffer_consume(&dealt, sizeof(descriptor))) {
-        memcpy(&descriptor, buffer_bytes(&dealt).data, sizeof(descriptor));
-        http_server_adopt(&loop->http, descriptor);
+    for (struct dealt_socket socket; buffer_length(&dealt) > 0; buffer_consume(&dealt, sizeof(socket))) {
+        memcpy(&socket, buffer_bytes(&dealt).data, sizeof(socket));
+        http_server_adopt(&loop->http, socket.descriptor, socket.tls);
     }
 }
 

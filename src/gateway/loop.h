@@ -61,7 +61,7 @@ struct loop {
 
     _Atomic uint64_t connections; /* counted from the moment they are dealt to this loop */
     pthread_mutex_t dealt_lock;
-    struct buffer dealt; /* descriptors */
+    struct buffer dealt; /* sockets that it has yet to adopt */
 
     struct slots slots;
     struct list requests;
@@ -95,7 +95,7 @@ void loop_destroy(struct loop *loop);
 void *loop_run(void *loop);
 
 /* Gives a connected socket to `to`, from the thread of `from`. */
-void loop_hand_over(const struct loop *from, struct loop *to, int descriptor);
+void loop_hand_over(const struct loop *from, struct loop *to, int descriptor, struct tls *tls);
 
 /* Call on the first sign of work, so that workers stop ringing. */
 static inline void loop_announce_awake(struct loop *loop)

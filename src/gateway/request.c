@@ -1,6 +1,7 @@
 #include "gateway/request.h"
 
 #include "base/clock.h"
+#include "gateway/redirect.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -104,6 +105,7 @@ static struct wire_request describe(const struct request *request, const struct 
         .facts.remote_port = endpoints->remote.port,
         .facts.local_port = endpoints->local.port,
         .facts.protocol = (uint8_t)head->protocol,
+        .facts.is_secure = endpoints->is_secure,
         .facts.has_body = head->has_body,
         .texts[WIRE_METHOD] = head->method,
         .texts[WIRE_TARGET] = head->target,
@@ -190,6 +192,8 @@ static void on_begun(void *context, struct http_stream *stream, const struct htt
 
     if (refusal != 0) {
         reply_error(request, refusal, NULL);
+    } else if (redirect_is_due(request)) {
+        redirect_answer(request, head, route.kind == ROUTE_FILE ? route.file : NULL);
     } else if (route.kind != ROUTE_PHP) {
         answer_without_php(request, head, &route);
     } else if (queue_is_closed(loop->gateway)) {

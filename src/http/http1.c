@@ -6,94 +6,66 @@
 
 /* While a request is answered, reading goes on up to here. That shows a client's leaving, and saves epoll calls. */
 #define READ_AHEAD_BYTES ((size_t)16 * 1024)
+#define HTTP2_FIRST_LINE "PRI * HTTP/2.0\r\n"
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 
-static bool is_reading(const struct http_stream *stream)
+static bool is_reading(const struct http1_stream *stream)
 {
     return stream->state == HTTP1_HEAD || stream->state == HTTP1_BODY;
 }
 
-static bool is_blocked(const struct http_stream *stream)
+static bool is_blocked(const struct http1_stream *stream)
 {
     return buffer_length(&stream->output) > 0 || stream->owes_writable;
 }
 
-static void watch(struct http_stream *stream)
+static void watch(struct http1_stream *stream)
 {
     if (stream->state == HTTP1_CLOSED)
         return;
     bool reads = !stream->has_input_ended && (is_reading(stream) || buffer_length(&stream->input) < READ_AHEAD_BYTES);
-    http_socket_watch(&stream->socket, (reads ? UV_READABLE : 0) | (is_blocked(stream) ? UV_WRITABLE : 0), on_poll);
+    http_socket_watch(&stream->connection.socket, (reads ? UV_READABLE : 0) | (is_blocked(stream) ? UV_WRITABLE : 0),
+                      on_poll);
 }
 
-void http1_wait(struct http_stream *stream, enum http_wait wait)
+/* Starts the clock for what the connection waits for now. */
+static void http1_wait(struct http1_stream *stream, enum http_wait wait)
 {
-    struct http_server *server = stream->server;
+    struct http_server *server = stream->connection.server;
     bool is_silent = wait == HTTP_WAIT_IDLE || (wait == HTTP_WAIT_HEAD && buffer_length(&stream->input) == 0);
     if (server->is_draining && (is_silent || wait == HTTP_WAIT_LINGER))
         wait = HTTP_WAIT_PARTING;
-    stream->wait = wait;
-    if (wait != HTTP_WAIT_OWNER)
-        stream->deadline_ms = uv_now(server->loop) + server->wait_ms[wait];
-    list_remove(&stream->waiting);
-    list_append(&server->waiting[wait], &stream->waiting);
+    http_timer_start(&stream->connection.timer, server, wait);
 }
 
-int http1_open(struct http_server *server, int descriptor)
-{
-    struct http_stream *stream = calloc(1, sizeof(*stream));
-    int error = stream != NULL ? http_socket_open(&stream->socket, server->loop, descriptor) : -ENOMEM;
-    if (error < 0) {
-        free(stream);
-        return error;
-    }
-    stream->server = server;
-    list_init(&stream->waiting);
-    list_init(&stream->ready);
-    http1_wait(stream, HTTP_WAIT_HEAD);
-    watch(stream);
-    return 0;
-}
-
-static void on_closed(uv_handle_t *handle)
-{
-    struct http_stream *stream = CONTAINER_OF(handle, struct http_stream, socket.poll);
-    buffer_release(&stream->input);
-    buffer_release(&stream->output);
-    free(stream);
-}
-
-void http1_close(struct http_stream *stream)
+void http1_close(struct http1_stream *stream)
 {
     if (stream->state == HTTP1_CLOSED)
         return;
     bool resets = stream->state == HTTP1_ANSWERING || stream->state == HTTP1_FLUSHING;
     stream->state = HTTP1_CLOSED;
-    stream->owner = NULL;
-    list_remove(&stream->waiting);
-    list_remove(&stream->ready);
-    http_socket_close(&stream->socket, resets, on_closed);
-    stream->server->events->disconnected(stream->server->context);
+    stream->base.owner = NULL;
+    http_connection_close(&stream->connection, resets);
 }
 
-void http1_lose(struct http_stream *stream)
+void http1_lose(struct http1_stream *stream)
 {
-    void *owner = stream->owner;
+    void *owner = stream->base.owner;
     http1_close(stream);
     if (owner != NULL)
-        stream->server->events->lost(owner);
+        stream->connection.server->events->lost(owner);
 }
 
-static void await_next_request(struct http_stream *stream)
+static void await_next_request(struct http1_stream *stream)
 {
     stream->state = HTTP1_HEAD;
     http1_wait(stream, HTTP_WAIT_IDLE);
     if (buffer_length(&stream->input) > 0 || stream->has_input_ended)
-        list_append(&stream->server->ready, &stream->ready);
+        http_connection_schedule(&stream->connection);
 }
 
-static void part(struct http_stream *stream)
+static void part(struct http1_stream *stream)
 {
     if (stream->is_cut && stream->framing == HTTP1_BY_CLOSE) {
         http1_close(stream);
@@ -104,13 +76,13 @@ static void part(struct http_stream *stream)
         http1_close(stream);
         return;
     }
-    http_socket_end_output(&stream->socket);
+    http_socket_end_output(&stream->connection.socket);
     http1_wait(stream, HTTP_WAIT_LINGER);
     /* The input may be in use further up the stack, so it is dropped later. */
-    list_append(&stream->server->ready, &stream->ready);
+    http_connection_schedule(&stream->connection);
 }
 
-void http1_settle(struct http_stream *stream, bool has_progressed)
+void http1_settle(struct http1_stream *stream, bool has_progressed)
 {
     if (stream->state == HTTP1_FLUSHING && !is_blocked(stream)) {
         if (stream->keeps_alive)
@@ -119,13 +91,13 @@ void http1_settle(struct http_stream *stream, bool has_progressed)
             part(stream);
     } else if (stream->state == HTTP1_ANSWERING || stream->state == HTTP1_FLUSHING) {
         enum http_wait wait = is_blocked(stream) ? HTTP_WAIT_SEND : HTTP_WAIT_OWNER;
-        if (wait != stream->wait || has_progressed)
+        if (wait != stream->connection.timer.wait || has_progressed)
             http1_wait(stream, wait);
     }
     watch(stream);
 }
 
-static void stop_reading(struct http_stream *stream, bool is_whole)
+static void stop_reading(struct http1_stream *stream, bool is_whole)
 {
     stream->state = HTTP1_ANSWERING;
     stream->expects_silence = is_whole && !stream->keeps_alive;
@@ -133,17 +105,17 @@ static void stop_reading(struct http_stream *stream, bool is_whole)
     http1_wait(stream, HTTP_WAIT_OWNER);
 }
 
-static void refuse_body(struct http_stream *stream, uint16_t status)
+static void refuse_body(struct http1_stream *stream, uint16_t status)
 {
     stop_reading(stream, false);
-    stream->server->events->refused(stream->owner, status);
+    stream->connection.server->events->refused(stream->base.owner, status);
 }
 
 /*
  * Puts away what is not used yet. Do so before the owner hears that a request is whole: it may answer at once, and
  * what the connection does then depends on whether more has come.
  */
-static bool keep_rest(struct http_stream *stream, const struct span *rest)
+static bool keep_rest(struct http1_stream *stream, const struct span *rest)
 {
     struct buffer *input = &stream->input;
     if (buffer_length(input) > 0) {
@@ -155,7 +127,7 @@ static bool keep_rest(struct http_stream *stream, const struct span *rest)
     return true;
 }
 
-static void read_body(struct http_stream *stream, struct span *rest)
+static void read_body(struct http1_stream *stream, struct span *rest)
 {
     http1_wait(stream, HTTP_WAIT_BODY);
     while (stream->state == HTTP1_BODY && rest->length > 0) {
@@ -179,61 +151,72 @@ static void read_body(struct http_stream *stream, struct span *rest)
             stop_reading(stream, true);
         }
         if (end || piece.length > 0)
-            stream->server->events->received(stream->owner, piece, end);
+            stream->connection.server->events->received(stream->base.owner, piece, end);
     }
     if (stream->state == HTTP1_BODY)
         keep_rest(stream, rest);
 }
 
-static void begin_request(struct http_stream *stream, const struct http_request *request, struct span *rest)
+static void begin_request(struct http1_stream *stream, const struct http_request *request, struct span *rest)
 {
-    struct http_server *server = stream->server;
+    struct http_server *server = stream->connection.server;
+    stream->may_become_http2 = false;
     stream->protocol = request->protocol;
     stream->keeps_alive = request->wants_keep_alive;
     stream->framing = HTTP1_BY_LENGTH;
     if (request->refusal != 0) {
         stop_reading(stream, false);
-        server->events->begun(server->context, stream, request, NULL);
+        server->events->begun(server->context, &stream->base, request, NULL);
     } else if (request->body_length <= rest->length) {
         struct span body = span_before(*rest, request->body_length);
         *rest = span_after(*rest, body.length);
         if (!keep_rest(stream, rest))
             return;
         stop_reading(stream, true);
-        server->events->begun(server->context, stream, request, &body);
+        server->events->begun(server->context, &stream->base, request, &body);
     } else {
         stream->state = HTTP1_BODY;
         stream->body_left = request->body_length;
         stream->chunks = (struct http1_chunks){0};
-        server->events->begun(server->context, stream, request, NULL);
-        void *owner = stream->owner;
+        server->events->begun(server->context, &stream->base, request, NULL);
+        void *owner = stream->base.owner;
         if (stream->state == HTTP1_BODY && request->expects_continue && rest->length == 0 &&
-            http_stream_inform(stream, &(struct http_response){.status = 100}) < 0)
+            http_stream_inform(&stream->base, &(struct http_response){.status = 100}) < 0)
             server->events->lost(owner);
         if (stream->state == HTTP1_BODY)
             read_body(stream, rest);
     }
 }
 
-static void read_head(struct http_stream *stream, char *input, size_t length)
+static bool begins_http2(struct span input)
 {
-    struct http_server *server = stream->server;
+    struct span line = SPAN(HTTP2_FIRST_LINE);
+    return input.length >= line.length && span_equals(span_before(input, line.length), line);
+}
+
+static void read_head(struct http1_stream *stream, char *input, size_t length)
+{
+    struct http_server *server = stream->connection.server;
     /* Some clients end a body with an empty line. */
     for (; length >= 2 && input[0] == '\r' && input[1] == '\n'; input += 2)
         length -= 2;
     int used = http1_head_parse(&stream->scan, input, length, server->max_head_bytes, &server->request);
     struct span rest = span_after((struct span){input, length}, used > 0 ? (size_t)used : 0);
-    if (used != -EAGAIN)
+    if (used == -EPROTO && stream->may_become_http2 && begins_http2(rest)) {
+        stream->state = HTTP1_CLOSED;
+        http2_succeed(&stream->connection, rest);
+    } else if (used != -EAGAIN) {
         begin_request(stream, &server->request, &rest);
-    else if (keep_rest(stream, &rest) && length > 0 && stream->wait != HTTP_WAIT_HEAD)
+    } else if (keep_rest(stream, &rest) && length > 0 && stream->connection.timer.wait != HTTP_WAIT_HEAD) {
         http1_wait(stream, HTTP_WAIT_HEAD);
+    }
 }
 
 /* Uses fresh bytes, or else those that were put away. Reads no more than one request. */
-static void advance(struct http_stream *stream, size_t fresh_length)
+static void advance(struct http1_stream *stream, size_t fresh_length)
 {
     struct buffer *kept = &stream->input;
-    char *input = buffer_length(kept) > 0 ? kept->data + kept->start : stream->server->input;
+    char *input = buffer_length(kept) > 0 ? kept->data + kept->start : stream->connection.server->input;
     size_t length = buffer_length(kept) > 0 ? buffer_length(kept) : fresh_length;
     if (stream->state == HTTP1_HEAD)
         read_head(stream, input, length);
@@ -243,18 +226,18 @@ static void advance(struct http_stream *stream, size_t fresh_length)
         buffer_release(kept);
 }
 
-static void notice_end_of_input(struct http_stream *stream)
+static void notice_end_of_input(struct http1_stream *stream)
 {
     if (stream->state == HTTP1_ANSWERING)
-        stream->server->events->hung_up(stream->owner);
-    else if (stream->state != HTTP1_FLUSHING && list_is_empty(&stream->ready))
+        stream->connection.server->events->hung_up(stream->base.owner);
+    else if (stream->state != HTTP1_FLUSHING && list_is_empty(&stream->connection.ready))
         http1_lose(stream);
 }
 
-static void receive(struct http_stream *stream)
+static void receive(struct http1_stream *stream)
 {
-    struct http_server *server = stream->server;
-    ssize_t count = http_socket_read(&stream->socket, server->input, sizeof(server->input));
+    struct http_server *server = stream->connection.server;
+    ssize_t count = http_socket_read(&stream->connection.socket, server->input, sizeof(server->input));
     if (count == 0) {
         stream->has_input_ended = true;
         notice_end_of_input(stream);
@@ -273,20 +256,27 @@ static void receive(struct http_stream *stream)
 
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
-    struct http_stream *stream = CONTAINER_OF(poll, struct http_stream, socket.poll);
+    struct http1_stream *stream = CONTAINER_OF(poll, struct http1_stream, connection.socket.poll);
     if (status < 0) {
         http1_lose(stream);
         return;
     }
     if (events & UV_WRITABLE)
         http1_flush(stream);
-    if ((events & UV_READABLE) && stream->state != HTTP1_CLOSED && list_is_empty(&stream->ready))
+    if ((events & UV_READABLE) && stream->state != HTTP1_CLOSED && list_is_empty(&stream->connection.ready))
         receive(stream);
 }
 
-void http1_resume(struct http_stream *stream)
+static struct http1_stream *from_connection(struct http_connection *connection)
 {
-    list_remove(&stream->ready);
+    return CONTAINER_OF(connection, struct http1_stream, connection);
+}
+
+/* Begins its next request. */
+static void resume(struct http_connection *connection)
+{
+    struct http1_stream *stream = from_connection(connection);
+    list_remove(&stream->connection.ready);
     if (stream->state == HTTP1_LINGERING)
         buffer_release(&stream->input);
     else
@@ -296,23 +286,24 @@ void http1_resume(struct http_stream *stream)
     watch(stream);
 }
 
-static void expire_head(struct http_stream *stream)
+static void expire_head(struct http1_stream *stream)
 {
-    struct http_request *request = &stream->server->request;
+    struct http_request *request = &stream->connection.server->request;
     http_request_clear(request);
     request->refusal = 408;
     begin_request(stream, request, &SPAN(""));
 }
 
-void http1_expire(struct http_stream *stream)
+static void expire(struct http_timer *timer)
 {
+    struct http1_stream *stream = CONTAINER_OF(timer, struct http1_stream, connection.timer);
     /* If this loop was held up, what the connection waits for may have come meanwhile. */
-    if (!list_is_empty(&stream->ready))
-        http1_resume(stream);
+    if (!list_is_empty(&stream->connection.ready))
+        resume(&stream->connection);
     else if (is_reading(stream))
         receive(stream);
-    if (stream->state == HTTP1_CLOSED || stream->wait == HTTP_WAIT_OWNER ||
-        stream->deadline_ms > uv_now(stream->server->loop))
+    if (stream->state == HTTP1_CLOSED || stream->connection.timer.wait == HTTP_WAIT_OWNER ||
+        stream->connection.timer.deadline_ms > uv_now(stream->connection.server->loop))
         return;
 
     if (stream->state == HTTP1_BODY)
@@ -323,12 +314,57 @@ void http1_expire(struct http_stream *stream)
         http1_lose(stream);
 }
 
-void http_stream_own(struct http_stream *stream, void *owner)
+static void drain(struct http_connection *connection)
 {
-    stream->owner = owner;
+    enum http_wait wait = connection->timer.wait;
+    if (wait == HTTP_WAIT_HEAD || wait == HTTP_WAIT_IDLE || wait == HTTP_WAIT_LINGER)
+        http1_wait(from_connection(connection), wait);
 }
 
-const struct http_endpoints *http_stream_endpoints(const struct http_stream *stream)
+static void lose(struct http_connection *connection)
 {
-    return &stream->socket.endpoints;
+    http1_lose(from_connection(connection));
+}
+
+static void release(struct http_connection *connection)
+{
+    struct http1_stream *stream = from_connection(connection);
+    buffer_release(&stream->input);
+    buffer_release(&stream->output);
+    free(stream);
+}
+
+static const struct http_connection_calls calls = {expire, resume, drain, lose, release};
+
+static void start(struct http1_stream *stream)
+{
+    stream->base = (struct http_stream){.calls = &http1_stream_calls, .connection = &stream->connection};
+    http1_wait(stream, HTTP_WAIT_HEAD);
+    watch(stream);
+}
+
+int http1_open(struct http_server *server, int descriptor)
+{
+    struct http1_stream *stream = calloc(1, sizeof(*stream));
+    int error = stream != NULL ? http_connection_open(&stream->connection, &calls, server, descriptor) : -ENOMEM;
+    if (error < 0) {
+        free(stream);
+        return error;
+    }
+    stream->may_become_http2 = true;
+    start(stream);
+    return 0;
+}
+
+void http1_succeed(struct http_connection *former)
+{
+    struct http1_stream *stream = calloc(1, sizeof(*stream));
+    if (stream == NULL) {
+        http_connection_close(former, false);
+    } else if (http_connection_succeed(&stream->connection, &calls, former) < 0) {
+        free(stream);
+    } else {
+        start(stream);
+        receive(stream);
+    }
 }

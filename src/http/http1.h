@@ -2,9 +2,9 @@
 #pragma once
 
 #include "http/buffer.h"
+#include "http/connection.h"
 #include "http/http1_chunks.h"
 #include "http/http1_head.h"
-#include "http/server.h"
 
 enum http1_state {
     HTTP1_HEAD,      /* waits for a request, or the rest of its head */
@@ -21,15 +21,11 @@ enum http1_framing {
     HTTP1_BY_CLOSE,
 };
 
-struct http_stream {
-    struct http_socket socket;
-    struct http_server *server;
-    void *owner;
+struct http1_stream {
+    struct http_connection connection;
+    struct http_stream base;
     enum http1_state state;
-    enum http_wait wait;
-    struct list waiting;
-    uint64_t deadline_ms;
-    struct list ready;
+    bool may_become_http2;
 
     struct buffer input; /* read but not yet used; empty for a client that sends one whole request at a time */
     struct http1_head_scan scan;
@@ -46,21 +42,14 @@ struct http_stream {
     bool is_cut;
 };
 
-int http1_open(struct http_server *server, int descriptor);
-
-/* Starts the clock for what the connection waits for now. */
-void http1_wait(struct http_stream *stream, enum http_wait wait);
-void http1_expire(struct http_stream *stream);
-
-/* Takes it off the server's `ready` list and begins its next request. */
-void http1_resume(struct http_stream *stream);
+extern const struct http_stream_calls http1_stream_calls;
 
 /* Both close the connection, and the second tells the owner. The record is freed when the loop next turns. */
-void http1_close(struct http_stream *stream);
-void http1_lose(struct http_stream *stream);
+void http1_close(struct http1_stream *stream);
+void http1_lose(struct http1_stream *stream);
 
 /* Call after anything was sent or taken: moves on to what the connection has to wait for next. */
-void http1_settle(struct http_stream *stream, bool has_progressed);
+void http1_settle(struct http1_stream *stream, bool has_progressed);
 
 /* Sends what is in `output`, and tells the owner if there is room for more. */
-void http1_flush(struct http_stream *stream);
+void http1_flush(struct http1_stream *stream);

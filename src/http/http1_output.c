@@ -29,18 +29,9 @@ static char *put_status_and_fields(char *out, const struct http_response *head)
     return out;
 }
 
-static char *put_date(char *out, struct http_server *server)
+static void choose_framing(struct http1_stream *stream, const struct http_response *head)
 {
-    time_t now = time(NULL);
-    if (now != server->date_time)
-        http_date_format(server->date, now);
-    server->date_time = now;
-    return put(put(put(out, SPAN("Date: ")), (struct span){server->date, HTTP_DATE_LENGTH}), SPAN("\r\n"));
-}
-
-static void choose_framing(struct http_stream *stream, const struct http_response *head)
-{
-    const struct http_server *server = stream->server;
+    const struct http_server *server = stream->connection.server;
     if (head->has_body && head->length == HTTP_LENGTH_UNKNOWN)
         stream->framing = stream->protocol == WIRE_HTTP_1_0 ? HTTP1_BY_CLOSE : HTTP1_BY_CHUNKS;
     if (head->closes || stream->state == HTTP1_BODY || stream->framing == HTTP1_BY_CLOSE ||
@@ -51,13 +42,13 @@ static void choose_framing(struct http_stream *stream, const struct http_respons
     stream->state = HTTP1_ANSWERING;
 }
 
-static char *put_head(char *out, struct http_stream *stream, const struct http_response *head)
+static char *put_head(char *out, struct http1_stream *stream, const struct http_response *head)
 {
     choose_framing(stream, head);
     out = put_status_and_fields(out, head);
     if (out == NULL)
         return NULL;
-    out = put_date(out, stream->server);
+    out = put(put(put(out, SPAN("Date: ")), http_server_date(stream->connection.server)), SPAN("\r\n"));
     if (head->length != HTTP_LENGTH_UNKNOWN)
         out = put(http_number_format(put(out, SPAN("Content-Length: ")), head->length, 10), SPAN("\r\n"));
     else if (stream->framing == HTTP1_BY_CHUNKS)
@@ -70,9 +61,10 @@ static char *put_head(char *out, struct http_stream *stream, const struct http_r
 }
 
 /* Takes all of the parts: what the socket leaves is kept. */
-static int write_parts(struct http_stream *stream, const struct span *parts, size_t count)
+static int write_parts(struct http1_stream *stream, const struct span *parts, size_t count)
 {
-    ssize_t written = buffer_length(&stream->output) == 0 ? http_socket_write(&stream->socket, parts, count) : 0;
+    ssize_t written =
+        buffer_length(&stream->output) == 0 ? http_socket_write(&stream->connection.socket, parts, count) : 0;
     if (written < 0)
         return (int)written;
     size_t skipped = (size_t)written;
@@ -85,9 +77,9 @@ static int write_parts(struct http_stream *stream, const struct span *parts, siz
 }
 
 /* Sends the server's scratch output up to `out`, then the piece with its framing. */
-static int write_piece(struct http_stream *stream, char *out, struct span piece, bool is_last)
+static int write_piece(struct http1_stream *stream, char *out, struct span piece, bool is_last)
 {
-    const char *start = stream->server->output;
+    const char *start = stream->connection.server->output;
     struct span suffix = SPAN("");
     if (stream->framing == HTTP1_BY_CHUNKS && piece.length > 0) {
         out = put(http_number_format(out, piece.length, 16), SPAN("\r\n"));
@@ -101,25 +93,31 @@ static int write_piece(struct http_stream *stream, char *out, struct span piece,
     return out > start ? write_parts(stream, &(struct span){start, (size_t)(out - start)}, 1) : 0;
 }
 
-static int fail(struct http_stream *stream, int error)
+static int fail(struct http1_stream *stream, int error)
 {
     http1_close(stream);
     return error;
 }
 
-static void end_stream(struct http_stream *stream)
+static void end_stream(struct http1_stream *stream)
 {
-    stream->owner = NULL;
+    stream->base.owner = NULL;
     stream->owes_writable = false;
     stream->state = HTTP1_FLUSHING;
 }
 
-int http_stream_inform(struct http_stream *stream, const struct http_response *response)
+static struct http1_stream *from_base(struct http_stream *base)
 {
+    return CONTAINER_OF(base, struct http1_stream, base);
+}
+
+static int inform(struct http_stream *base, const struct http_response *response)
+{
+    struct http1_stream *stream = from_base(base);
     /* Hints to a client that is not reading would only pile up. */
     if (stream->protocol == WIRE_HTTP_1_0 || buffer_length(&stream->output) > 0)
         return 0;
-    char *out = put_status_and_fields(stream->server->output, response);
+    char *out = put_status_and_fields(stream->connection.server->output, response);
     int error = out != NULL ? write_piece(stream, out, SPAN("\r\n"), false) : -EMSGSIZE;
     if (error < 0)
         return fail(stream, error);
@@ -127,9 +125,10 @@ int http_stream_inform(struct http_stream *stream, const struct http_response *r
     return 0;
 }
 
-ssize_t http_stream_send(struct http_stream *stream, const struct http_response *head, struct span bytes, bool is_last)
+static ssize_t send_bytes(struct http_stream *base, const struct http_response *head, struct span bytes, bool is_last)
 {
-    char *start = stream->server->output;
+    struct http1_stream *stream = from_base(base);
+    char *start = stream->connection.server->output;
     char *out = head != NULL ? put_head(start, stream, head) : start;
     if (out == NULL)
         return fail(stream, -EMSGSIZE);
@@ -154,17 +153,21 @@ ssize_t http_stream_send(struct http_stream *stream, const struct http_response 
     return (ssize_t)(bytes.length - rest.length);
 }
 
-ssize_t http_stream_send_file(struct http_stream *stream, const struct http_response *head, int file, uint64_t offset,
-                              uint64_t length)
+static ssize_t send_file(struct http_stream *base, const struct http_response *head, int file, uint64_t offset,
+                         uint64_t length)
 {
-    char *start = stream->server->output;
+    struct http1_stream *stream = from_base(base);
+    if (stream->connection.socket.tls != NULL)
+        return -ENOTSUP;
+    char *start = stream->connection.server->output;
     char *out = head != NULL ? put_head(start, stream, head) : start;
     if (out == NULL)
         return fail(stream, -EMSGSIZE);
     struct span text = {start, (size_t)(out - start)};
     size_t piece = length < FILE_PIECE_BYTES ? length : FILE_PIECE_BYTES;
-    ssize_t written =
-        buffer_length(&stream->output) == 0 ? http_socket_write_file(&stream->socket, text, file, offset, piece) : 0;
+    ssize_t written = buffer_length(&stream->output) == 0
+                          ? http_socket_write_file(&stream->connection.socket, text, file, offset, piece)
+                          : 0;
     if (written < 0)
         return fail(stream, (int)written);
     if ((size_t)written < text.length && buffer_append(&stream->output, span_after(text, (size_t)written)) < 0)
@@ -179,24 +182,29 @@ ssize_t http_stream_send_file(struct http_stream *stream, const struct http_resp
     return (ssize_t)taken;
 }
 
-void http_stream_yield(struct http_stream *stream)
+static void yield(struct http_stream *base)
 {
+    struct http1_stream *stream = from_base(base);
     stream->owes_writable = true;
     http1_settle(stream, false);
 }
 
-void http_stream_cut(struct http_stream *stream)
+static void cut(struct http_stream *base)
 {
+    struct http1_stream *stream = from_base(base);
     stream->is_cut = true;
     stream->keeps_alive = false;
     end_stream(stream);
     http1_settle(stream, false);
 }
 
-void http1_flush(struct http_stream *stream)
+const struct http_stream_calls http1_stream_calls = {
+    .inform = inform, .send = send_bytes, .send_file = send_file, .yield = yield, .cut = cut};
+
+void http1_flush(struct http1_stream *stream)
 {
     struct span unsent = buffer_bytes(&stream->output);
-    ssize_t written = unsent.length > 0 ? http_socket_write(&stream->socket, &unsent, 1) : 0;
+    ssize_t written = unsent.length > 0 ? http_socket_write(&stream->connection.socket, &unsent, 1) : 0;
     if (written < 0) {
         http1_lose(stream);
         return;
@@ -205,7 +213,7 @@ void http1_flush(struct http_stream *stream)
     bool is_flushed = (size_t)written == unsent.length;
     if (is_flushed && stream->owes_writable) {
         stream->owes_writable = false;
-        stream->server->events->writable(stream->owner);
+        stream->connection.server->events->writable(stream->base.owner);
     }
     http1_settle(stream, is_flushed || written > 0);
 }

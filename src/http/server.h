@@ -12,14 +12,16 @@
 
 /* What a connection waits for. Each has one duration, so a list in order of arrival is in order of deadline too. */
 enum http_wait {
+    HTTP_WAIT_HANDSHAKE,
     HTTP_WAIT_HEAD,
     HTTP_WAIT_BODY,
     HTTP_WAIT_SEND,
     HTTP_WAIT_IDLE,
+    HTTP_WAIT_PING, /* any sign of life from an HTTP/2 client, before it is asked for one */
+    HTTP_WAIT_PONG,
     HTTP_WAIT_LINGER,
     HTTP_WAIT_PARTING, /* idle or lingering, during a drain */
     HTTP_WAIT_OWNER,   /* has no limit */
-    HTTP_WAIT_COUNT,
 };
 
 struct http_server {
@@ -27,10 +29,16 @@ struct http_server {
     const struct http_events *events;
     void *context;
     size_t max_head_bytes;
+    struct {
+        uint32_t max_streams;
+        uint32_t max_head_bytes;
+        uint64_t max_resets;
+    } http2;
     bool is_draining;
     uint64_t wait_ms[HTTP_WAIT_OWNER];
-    struct list waiting[HTTP_WAIT_COUNT]; /* every connection is in one of these */
-    struct list ready;                    /* those with a request that was read ahead */
+    struct list waiting[HTTP_WAIT_OWNER]; /* timers */
+    struct list connections;
+    struct list ready; /* those with a request that was read ahead, or with frames to send */
     time_t date_time;
     char date[HTTP_DATE_LENGTH];
 
@@ -44,10 +52,10 @@ struct http_server {
 void http_server_init(struct http_server *server, uv_loop_t *loop, const struct config *config,
                       const struct http_events *events, void *context);
 
-/* Takes a connected socket. Whatever happens to it, `disconnected` follows once. */
-void http_server_adopt(struct http_server *server, int descriptor);
+/* Takes a connected socket, which is plain if `tls` is NULL. Whatever happens to it, `disconnected` follows once. */
+void http_server_adopt(struct http_server *server, int descriptor, struct tls *tls);
 
-/* Handles timeouts and requests that were read ahead. Call once in each turn of the loop. */
+/* Handles timeouts and the connections that are ready. Call once in each turn of the loop. */
 void http_server_run(struct http_server *server);
 
 /* The loop's time at which there is next something to run, or UINT64_MAX. */

@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -44,6 +46,32 @@ int http_socket_open(struct http_socket *socket, uv_loop_t *loop, int descriptor
     return uv_poll_init(loop, &socket->poll, descriptor);
 }
 
+int http_socket_secure(struct http_socket *socket, struct tls *tls)
+{
+    socket->endpoints.is_secure = true;
+    socket->tls = tls_session_create(tls, socket->descriptor);
+    return socket->tls != NULL ? 0 : -ENOMEM;
+}
+
+static void end_tls(struct http_socket *socket, bool notifies)
+{
+    if (socket->tls != NULL)
+        tls_session_destroy(socket->tls, notifies);
+    socket->tls = NULL;
+}
+
+int http_socket_move(struct http_socket *to, struct http_socket *from, uv_close_cb closed)
+{
+    *to = (struct http_socket){.descriptor = from->descriptor, .tls = from->tls, .endpoints = from->endpoints};
+    uv_close((uv_handle_t *)&from->poll, closed);
+    int error = uv_poll_init(from->poll.loop, &to->poll, to->descriptor);
+    if (error < 0) {
+        end_tls(to, false);
+        close(to->descriptor);
+    }
+    return error;
+}
+
 void http_socket_watch(struct http_socket *socket, int events, uv_poll_cb callback)
 {
     if (events != socket->watched)
@@ -53,12 +81,16 @@ void http_socket_watch(struct http_socket *socket, int events, uv_poll_cb callba
 
 ssize_t http_socket_read(struct http_socket *socket, char *out, size_t room)
 {
+    if (socket->tls != NULL)
+        return tls_session_read(socket->tls, out, room);
     ssize_t count = recv(socket->descriptor, out, room, 0);
     return count < 0 ? -errno : count;
 }
 
 ssize_t http_socket_write(struct http_socket *socket, const struct span *parts, size_t count)
 {
+    if (socket->tls != NULL)
+        return tls_session_write(socket->tls, parts, count);
     ssize_t written;
     if (count == 1) {
         written = send(socket->descriptor, parts[0].data, parts[0].length, MSG_NOSIGNAL);
@@ -80,13 +112,21 @@ ssize_t http_socket_write_file(struct http_socket *socket, struct span head, int
     return sent > 0 ? written + sent : sent == 0 ? -ENODATA : errno == EAGAIN ? written : -errno;
 }
 
+bool http_socket_has_unsent(const struct http_socket *socket)
+{
+    int count = 0;
+    return ioctl(socket->descriptor, SIOCOUTQNSD, &count) == 0 && count > 0;
+}
+
 void http_socket_end_output(struct http_socket *socket)
 {
+    end_tls(socket, true);
     shutdown(socket->descriptor, SHUT_WR);
 }
 
 void http_socket_close(struct http_socket *socket, bool resets, uv_close_cb closed)
 {
+    end_tls(socket, !resets);
     if (resets)
         setsockopt(socket->descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
     uv_close((uv_handle_t *)&socket->poll, closed);

@@ -53,7 +53,7 @@ final class DifferentialCase
     }
 
     /** Plays the case and returns all that must agree. */
-    public function play(Server|NginxFpm $server): array
+    public function play(Server|NginxFpm $server, bool $overHttp2 = false): array
     {
         $folder = $server->folder;
         $folder->write('current', $folder->write('scripts/' . md5($this->script) . '.php', "<?php $this->script"));
@@ -63,7 +63,7 @@ final class DifferentialCase
         $send = ($server instanceof NginxFpm ? $this->sendToReference : null) ?? $this->send;
         $answers = [];
         foreach (is_array($send) ? $send : [$send] as $step) {
-            $client = $server->connect();
+            $client = $overHttp2 ? new Http2Translator(new Http2Client($server->connect())) : $server->connect();
             $responses = is_string($step) ? [$client->send($step)->read(str_starts_with($step, 'HEAD '))] : $step($client);
             array_push($answers, ...array_map(fn ($response) => $this->describe($response, $folder->path), $responses));
             // Reading on to the close shows a body after a response that may have none.

@@ -70,6 +70,23 @@ final class DifferentialTest extends ServerTestCase
         }
     }
 
+    /** The reference is asked in HTTP/1.1, since it is what PHP sees and sends that must not change. */
+    public function testAnswersAgreeOverHttp2(): void
+    {
+        $onlyInHttp1 = '/^malformed:|HTTP\/1\.0|^protocol: (pipelined|byte by byte|empty line|Connection: close|100-continue)/';
+        $yoke = $this->startYoke();
+        foreach (array_filter(self::$cases, fn ($name) => !preg_match($onlyInHttp1, $name), ARRAY_FILTER_USE_KEY) as $name => $case) {
+            $expected = $this->askReference($case);
+            foreach ($expected['answers'] as &$answer) {
+                $answer['body'] = str_replace("'HTTP/1.1'", "'HTTP/2'", $answer['body']);
+                $answer['reason'] = $case->sameReason ? '' : null;
+            }
+            unset($answer);
+            array_map($yoke->expectLog(...), $case->logs);
+            $this->assertSame($expected, $case->play($yoke, overHttp2: true), $name);
+        }
+    }
+
     public function testClassicModeAgreesInAnyOrder(): void
     {
         $cases = self::$cases;

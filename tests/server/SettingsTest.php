@@ -29,14 +29,14 @@ final class SettingsTest extends ServerTestCase
 
     public function testCheckListsEveryFault(): void
     {
-        $env = ['PHP_WORKERS' => '4:2', 'TLS_CERT' => 'cert.pem', 'ERROR_PAGES_DIR' => 'errors'];
+        $env = ['PHP_WORKERS' => '4:2', 'RATE_LIMIT' => '10', 'ERROR_PAGES_DIR' => 'errors'];
         $result = $this->yoke(['config', '--check', 'missing.php', '--log-level', 'loud'], $env, (new Folder())->path);
         $this->assertSame(1, $result->exitCode);
         $this->assertStringMatchesFormat(<<<'TEXT'
             config: INVALID
               - PHP_WORKERS is "4:2", but must be %s
               - --log-level is "loud", but must be trace, debug, info, warn or error
-              - TLS_CERT is set, but Yoke has no TLS %s
+              - RATE_LIMIT is set, but Yoke has no rate limit %s
               - ENTRY_FILE is "%s/missing.php", which does not exist: %s
               ! ERROR_PAGES_DIR is ignored: Yoke has no error pages
             TEXT, rtrim($result->stdout));
@@ -107,10 +107,10 @@ final class SettingsTest extends ServerTestCase
             'WORKER_MODE_ENABLED' => null,
             'ENTRY_FILE' => null,
             'WORKER_FILE' => '../worker.php',
-            'H2_MAX_PENDING_RESET' => 20,
+            'RATE_WINDOW_SECONDS' => 20,
             'RATE_LIMIT' => 0,
         ]);
-        $server->expectLog('WORKER_FILE is deprecated', 'WARN', 1)->expectLog('H2_MAX_PENDING_RESET is ignored', 'WARN', 1);
+        $server->expectLog('WORKER_FILE is deprecated', 'WARN', 1)->expectLog('RATE_WINDOW_SECONDS is ignored', 'WARN', 1);
         $this->assertResponse(200, 'ok', $server->get());
     }
 }

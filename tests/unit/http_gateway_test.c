@@ -58,7 +58,8 @@ static void start(uint32_t loops)
     uv_loop_init(&loop);
     assert_int_equal(channel_front_create(&front, (struct channel_geometry){loops, SLOTS, 2, 1024}), 0);
     channel_back_init(&back, &front.channel, 0);
-    assert_int_equal(gateway_create(&gateway, &loop, &config, &front, listener), 0);
+    assert_int_equal(gateway_create(&gateway, &loop, &config, &front, (struct gateway_listeners){listener, NULL, -1}),
+                     0);
     gateway_open(gateway);
 }
 

@@ -22,6 +22,8 @@ final class Nginx implements Server
     public function start(Instance $instance): void
     {
         $user = posix_geteuid() === 0 ? 'user root;' : '';
+        $pair = $instance->setup->tls ? $instance->certificate() : null;
+        $tls = $pair === null ? '' : " ssl; ssl_protocols TLSv1.3; ssl_certificate $pair; ssl_certificate_key $pair";
         $config = $instance->write('nginx.conf', <<<NGINX
             $user
             daemon off;
@@ -43,7 +45,7 @@ final class Nginx implements Server
                 scgi_temp_path temp;
                 uwsgi_temp_path temp;
                 server {
-                    listen 127.0.0.1:$instance->port;
+                    listen 127.0.0.1:$instance->port$tls;
                     root "{$instance->root()}";
                 }
             }

@@ -36,6 +36,7 @@ final class Swoole implements Server
             'BENCH_PORT' => (string) $instance->port,
             'BENCH_WORKERS' => (string) $setup->workers,
             'BENCH_MODE' => $this->mode,
+            'BENCH_HTTP2' => $setup->http2 ? '1' : '0',
             'BENCH_PARKS' => $setup->parks ? '1' : '0',
         ]);
     }

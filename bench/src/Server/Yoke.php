@@ -35,6 +35,7 @@ final class Yoke implements Classic
     {
         $setup = $instance->setup;
         $caps = ['WORKER_MAX_CONCURRENCY', 'MAX_CONNECTIONS', 'QUEUE_CAPACITY'];
+        $pair = $setup->tls ? $instance->certificate() : null;
         $instance->startServer(
             [
                 realpath($this->build) . '/yoke', 'serve', '--root', $instance->root(),
@@ -42,6 +43,7 @@ final class Yoke implements Classic
                 '--listen', "127.0.0.1:$instance->port", '--workers', (string) $setup->workers,
                 // The default user may be unable to read the checkout.
                 ...(posix_geteuid() === 0 ? ['--user', 'root'] : []),
+                ...($pair === null ? [] : ['--tls-cert', $pair, '--tls-key', $pair]),
                 ...$setup->iniArguments(),
             ],
             $setup->parks ? array_fill_keys($caps, (string) ($setup->connections + self::SPARE_REQUESTS)) : [],

@@ -238,7 +238,8 @@ final class Client
         return substr($this->take($end + strlen($delimiter)), 0, $end);
     }
 
-    private function take(int $length): string
+    /** The next bytes as they are. */
+    public function take(int $length): string
     {
         while (strlen($this->buffer) < $length) {
             $this->fillOrFail('the rest of a chunk');
