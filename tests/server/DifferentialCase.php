@@ -9,10 +9,10 @@ final class DifferentialCase
     private const IGNORED_HEADERS = ['connection', 'content-length', 'date', 'server', 'transfer-encoding', 'x-request-id'];
     /** So do these, which Yoke adds unless the script has its own. */
     private const IGNORED_FIELDS = [
-        ['X-Content-Type-Options', 'nosniff'],
-        ['X-Frame-Options', 'SAMEORIGIN'],
-        ['Content-Security-Policy', "frame-ancestors 'self'"],
-        ['Vary', 'Accept-Encoding'],
+        ['x-content-type-options', 'nosniff'],
+        ['x-frame-options', 'SAMEORIGIN'],
+        ['content-security-policy', "frame-ancestors 'self'"],
+        ['vary', 'Accept-Encoding'],
     ];
 
     /**
@@ -78,7 +78,7 @@ final class DifferentialCase
             return ['status' => $response->status, 'connection' => $response->header('Connection')];
         }
         $headers = [];
-        foreach (array_filter($response->headers, fn ($field) => !in_array($field, self::IGNORED_FIELDS, true)) as [$name, $value]) {
+        foreach (array_filter($response->headers, fn ($field) => !in_array([strtolower($field[0]), $field[1]], self::IGNORED_FIELDS, true)) as [$name, $value]) {
             $headers[strtolower($name)][] = preg_replace(
                 ['/(?<=^PHPSESSID=)[0-9a-v]{26,}/', '/(?<=Max-Age=)\d{6,}/'],
                 ['{random}', '{seconds}'],
