@@ -55,6 +55,7 @@ final class Catalog
             'mixed' => new Workload\MixedRoutes("$apps/probe"),
             'park' => new Workload\Park("$apps/probe"),
             'parked' => new Workload\Parked("$apps/probe", $options->count('parked')),
+            'database' => new Workload\Database("$apps/database"),
             'recycle' => new Workload\Recycle("$apps/recycle"),
             'tasks' => new Workload\Tasks("$apps/tasks"),
             'soak' => new Workload\Soak("$apps/probe", $options->count('requests')),

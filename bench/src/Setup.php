@@ -16,6 +16,7 @@ final class Setup
      * @param bool $classic Whether each request runs public/index.php anew.
      * @param bool $http2 Whether clients speak HTTP/2.
      * @param bool $tls Whether it speaks TLS, with Instance::certificate().
+     * @param bool $hooks Whether ordinary blocking calls have to park.
      */
     public function __construct(
         public readonly string $app,
@@ -27,6 +28,7 @@ final class Setup
         public readonly bool $classic = false,
         public readonly bool $http2 = false,
         public readonly bool $tls = false,
+        public readonly bool $hooks = false,
     ) {
     }
 

@@ -210,6 +210,43 @@ namespace Yoke {
     function context(): \stdClass
     {
     }
+
+    /**
+     * Lends each request a connection of its own, and takes it back when the request ends. Make it at bootstrap.
+     *
+     * @template T
+     */
+    final class Pool
+    {
+        /**
+         * @param callable(): T $factory opens a connection, and returns it or an object around it
+         * @param int $size the most connections that this worker will have open
+         * @param float $maxIdleSeconds how long one may go unused before it is closed
+         */
+        public function __construct(callable $factory, int $size, float $maxIdleSeconds = 60.0)
+        {
+        }
+
+        /**
+         * The current request's connection, the same each time. Parks while all are out.
+         *
+         * @return T
+         * @throws ConnectionException if the wait could never end
+         */
+        public function get(): mixed
+        {
+        }
+
+        /** Gives the current request's connection back early. */
+        public function release(): void
+        {
+        }
+    }
+
+    /** A request cannot have its turn at a shared connection or a pool. */
+    final class ConnectionException extends \RuntimeException
+    {
+    }
 }
 
 namespace OxPHP\Server {

@@ -13,6 +13,7 @@ TEST_PACKAGES=(
     libcmocka-dev phpunit nginx php-fpm php-redis redis-server php-curl php-mbstring php-xml php-sqlite3
     curl openssl nghttp2-client
     prometheus strace zstd brotli
+    mariadb-server postgresql php-mysql php-pgsql
 )
 WORDPRESS_PACKAGES=(wordpress wordpress-theme-twentytwentythree mariadb-server php-mysql php-gd)
 BROWSER_PACKAGES=(chromium chromium-driver "${WORDPRESS_PACKAGES[@]}")
@@ -68,7 +69,7 @@ install_without_services() {
         return 1
     fi
 
-    for service in /etc/init.d/{nginx,php*-fpm,redis-server,prometheus,mariadb,apache2}; do
+    for service in /etc/init.d/{nginx,php*-fpm,redis-server,prometheus,mariadb,postgresql,apache2}; do
         if [[ -e $service && $known != *" $service "* ]]; then
             update-rc.d "${service##*/}" disable
             invoke-rc.d --quiet "${service##*/}" stop >/dev/null

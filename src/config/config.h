@@ -42,6 +42,16 @@ enum proxy_header {
     PROXY_HEADER_FORWARDED,
 };
 
+/* The categories of RUNTIME_HOOKS, in the order of their names. */
+enum runtime_hook {
+    HOOK_SLEEP = 1,
+    HOOK_STREAMS = 2,
+    HOOK_NET = 4,
+    HOOK_CURL = 8,
+};
+
+#define RUNTIME_HOOK_NAMES "sleep", "streams", "net", "curl", NULL
+
 /* The settings that workers act on. Holds no pointer, so that it can be sent to an engine. */
 struct worker_config {
     uint64_t max_memory_mib; /* CONFIG_UNSET: 80% of memory_limit. 0: never */
@@ -51,6 +61,7 @@ struct worker_config {
     uint64_t async_queue_capacity;
     uint64_t async_max_fibers;
     uint64_t async_max_payload_bytes;
+    uint32_t runtime_hooks; /* of enum runtime_hook */
     bool superglobals_enabled;
     char keep[1024]; /* WORKER_KEEP: names without spaces, separated by commas. The engine checks them */
 };

@@ -45,7 +45,7 @@ static void print_option(FILE *out, const struct setting *setting)
 {
     fprintf(out, "  %s ", setting->flag);
     for (const char *const *word = setting->words; word && *word; word++)
-        fprintf(out, "%s%s", *word, word[1] ? "|" : "");
+        fprintf(out, "%s%s", *word, !word[1] ? "" : setting->kind == SETTING_WORDS ? "," : "|");
     if (!setting->words)
         fputs(placeholder_of(setting), out);
     if (setting->variable)

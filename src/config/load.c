@@ -212,6 +212,18 @@ static void settle_codings(struct config *config)
     }
 }
 
+static void settle_hooks(struct config *config, struct config_report *report)
+{
+    uint32_t *hooks = &config->worker.runtime_hooks;
+    if (*hooks != 0 && !config->worker_mode) {
+        *hooks = 0;
+        notes_add(&report->advice, "RUNTIME_HOOKS is ignored: requests park only in worker mode");
+    } else if ((*hooks & (HOOK_NET | HOOK_STREAMS)) == HOOK_NET) {
+        *hooks &= ~(uint32_t)HOOK_NET;
+        notes_add(&report->advice, "RUNTIME_HOOKS: net is off, because it needs streams");
+    }
+}
+
 static void settle(struct loader *loader)
 {
     struct config *config = loader->config;
@@ -222,6 +234,7 @@ static void settle(struct loader *loader)
     settle_paths(config);
     settle_sizes(config);
     settle_codings(config);
+    settle_hooks(config, loader->report);
     config->listen_addr_is_default = !CHOICE(loader, listen_addr)->text;
     if ((int)config->log_format == SETTINGS_LOG_FORMAT_AUTO)
         config->log_format = isatty(STDOUT_FILENO) ? LOG_FORMAT_TEXT : LOG_FORMAT_JSON;

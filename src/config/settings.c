@@ -12,6 +12,7 @@
 #define SECONDS(field) NUMBER(field), .most = DAY_SECONDS
 #define SIZE(field) STORED(SETTING_SIZE, field)
 #define WORD(field) STORED(SETTING_WORD, field)
+#define WORDS(field) STORED(SETTING_WORDS, field)
 #define POOL(field) STORED(SETTING_POOL, field), .most = SETTINGS_MAX_WORKERS
 #define NAMES(field) STORED(SETTING_NAMES, field), .most = sizeof(((struct config *)0)->field)
 #define TEXT(field) STORED(SETTING_TEXT, field)
@@ -25,6 +26,7 @@ static const char *const log_levels[] = {"trace", "debug", "info", "warn", "erro
 static const char *const log_formats[] = {"json", "text", "auto", NULL};
 static const char *const frame_options[] = {"off", "SAMEORIGIN", "DENY", NULL};
 static const char *const proxy_headers[] = {"X-Forwarded-For", "Forwarded", NULL};
+static const char *const runtime_hooks[] = {RUNTIME_HOOK_NAMES};
 static const char *const access_logs[] = {"off", "error", "all", NULL};
 
 /* clang-format off */
@@ -79,6 +81,10 @@ const struct setting settings[] = {
     {.variable = "WORKER_MAX_CONCURRENCY", .flag = "--worker-max-concurrency",
      COUNT(worker.max_concurrency), .preset = "1024", .least = 1,
      .help = "Requests that one worker may have in flight. At `1` they never overlap."},
+    {.variable = "RUNTIME_HOOKS", .flag = "--runtime-hooks",
+     WORDS(worker.runtime_hooks), .preset = "false", .words = runtime_hooks,
+     .help = "Which ordinary blocking calls park their request, so that the worker serves others meanwhile. `net` "
+             "needs `streams`."},
     {.variable = "WORKER_MAX_MEMORY_MIB", .flag = "--worker-max-memory-mib",
      COUNT(worker.max_memory_mib), .default_note = "80% of `memory_limit`",
      .help = "Recycle a worker whose PHP heap is above this many MiB after a request. `0` means never."},

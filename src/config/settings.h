@@ -16,6 +16,7 @@ enum setting_kind {
     SETTING_SIZE,     /* uint64_t; takes K, M and G */
     SETTING_DURATION, /* uint64_t, in seconds; takes s, m, h, d, w and y */
     SETTING_WORD,     /* an enum, which counts as `words` does */
+    SETTING_WORDS,    /* uint32_t, with a bit for each of `words` */
     SETTING_POOL,     /* workers_min and workers_max */
     SETTING_NAMES,    /* an array of `most` chars */
     SETTING_TEXT,     /* this and all below: an allocated text */

@@ -22,7 +22,6 @@ const struct unsupported unsupported_variables[] = {
     {"REQUEST_TIMEOUT_SECONDS", "time limit but max_execution_time", false},
     {"EXECUTOR", "choice of executor", false},
     {"RUST_LOG", "log filters", false},
-    {"RUNTIME_HOOKS", "cooperative I/O", false},
     {"TRACE_CONTEXT", "tracing", false},
     {"OTEL_ENABLED", "tracing", false},
     {"OTEL_APM_*", "tracing", false},

@@ -184,6 +184,24 @@ static bool is_valid_list(enum setting_kind kind, const char *list)
     return error == 0;
 }
 
+static int parse_words(const struct setting *setting, const char *text, uint32_t *field)
+{
+    char *list = tidy_list(text);
+    char *rest = list;
+    int64_t chosen = 0;
+    for (const char *item; chosen >= 0 && (item = strtok_r(rest, ",", &rest));) {
+        bool is_all = strcmp(item, "all") == 0;
+        if (!is_all && value_parse_switch(item, &is_all) < 0)
+            chosen = find_word(setting->words, item) < 0 ? -EINVAL : chosen | 1 << find_word(setting->words, item);
+        for (int i = 0; is_all && setting->words[i]; i++)
+            chosen |= 1 << i;
+    }
+    free(list);
+    if (chosen >= 0)
+        *field = (uint32_t)chosen;
+    return chosen < 0 ? -EINVAL : 0;
+}
+
 /* As in the php command: no value means 1, and one that starts with punctuation, such as a path, is quoted.
  * So is one that php.ini's syntax would reject or cut short. */
 static char *add_ini_line(const char *lines, const char *text)
@@ -239,6 +257,8 @@ int value_parse(const struct setting *setting, const char *text, struct config *
         *(int *)field = index;
         return 0;
     }
+    case SETTING_WORDS:
+        return parse_words(setting, text, field);
     case SETTING_POOL:
         return parse_pool(setting, text, config);
     case SETTING_NAMES:
@@ -305,6 +325,9 @@ static void print_allowed(FILE *out, const struct setting *setting)
         print_size(out, setting->most);
         fputs(", in bytes or with K, M or G", out);
         break;
+    case SETTING_WORDS:
+        fputs("all, true, false, or a list with commas of ", out);
+        __attribute__((fallthrough));
     case SETTING_WORD:
         for (const char *const *word = setting->words; *word; word++)
             fprintf(out, "%s%s", word == setting->words ? "" : word[1] ? ", " : " or ", *word);
@@ -356,6 +379,14 @@ json_t *value_to_json(const struct setting *setting, const struct config *config
     }
     case SETTING_WORD:
         return json_string(setting->words[*(const int *)field]);
+    case SETTING_WORDS: {
+        json_t *chosen = json_array();
+        for (int i = 0; setting->words[i]; i++) {
+            if (*(const uint32_t *)field >> i & 1)
+                json_array_append_new(chosen, json_string(setting->words[i]));
+        }
+        return chosen;
+    }
     case SETTING_POOL:
         if (config->workers_min < config->workers_max)
             return json_sprintf("%" PRIu64 ":%" PRIu64, config->workers_min, config->workers_max);

@@ -1,5 +1,6 @@
 #include "engine/graveyard.h"
 
+#include "engine/connections/handles.h"
 #include "engine/guard.h"
 
 #include <zend_generators.h>
@@ -28,7 +29,7 @@ void graveyard_add_exception(void)
 static bool needs_destructor(const zend_object *object)
 {
     if (object->ce != zend_ce_generator)
-        return object->ce == zend_ce_fiber;
+        return object->ce == zend_ce_fiber || handles_need_destructor(object);
     const zend_execute_data *frame = ((const zend_generator *)object)->execute_data;
     return frame == NULL || !(frame->func->op_array.fn_flags & ZEND_ACC_HAS_FINALLY_BLOCK);
 }

@@ -33,6 +33,7 @@ static void recover_from_bailout(struct request *request)
     errors_reset();
     request->no_park_depth = 0;
     request->lock_wait_depth = 0;
+    request->awaited_request = NULL;
     const char *damage = repair_after_bailout();
     if (damage != NULL)
         recycle_now(damage);

@@ -5,6 +5,7 @@
 #include "engine/compat/libphp.h"
 #include "engine/compat/opcache.h"
 #include "engine/compat/repair.h"
+#include "engine/connections/connection.h"
 #include "engine/errors.h"
 #include "engine/hooks/functions.h"
 #include "engine/response.h"
@@ -109,6 +110,7 @@ void interpreter_start(const char *ini_lines)
     repair_startup();
     function_hooks_startup();
     state_startup();
+    connections_startup();
     worker_startup();
 }
 

@@ -18,6 +18,7 @@ static void clear(struct request *request, uint64_t now_ns)
     memset(&request->chore, 0, offsetof(struct request, state) - offsetof(struct request, chore));
     list_init(&request->by_age);
     list_init(&request->in_line);
+    list_init(&request->grants);
     request->taken_ns = now_ns;
     request->deadline_ns = deadline_from(now_ns);
     request->start_time = (double)(clock_unix_ns() / NS_PER_US) / 1e6;

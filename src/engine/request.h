@@ -31,6 +31,13 @@ struct outcome {
     enum channel_ending ending;
 };
 
+/* The innermost call in which a wait may park: see hooks/calls.h. */
+struct hooked_call {
+    const zend_execute_data *frame;
+    uint8_t kind;
+    bool was_cut;
+};
+
 struct request {
     struct fiber fiber;
     char *head; /* a private copy, since the slot can be given up early. Kept while the fiber is pooled */
@@ -58,6 +65,13 @@ struct request {
         int descriptor;
         ino_t inode; /* 0 if there is none */
     } cut_socket;
+
+    struct hooked_call call;
+    int last_socket;    /* the one that such a call last waited on */
+    uint64_t serial;    /* tells it from the worker's other requests; 0 until that is needed */
+    struct list grants; /* its turns at connections and pools: see connections/lock.h */
+    struct lock *awaited_lock;
+    const struct request *awaited_request; /* the one that has its session open, unless it is woken */
 
     struct response response;
     struct outcome outcome;

@@ -1,5 +1,6 @@
 #include "engine/response.h"
 
+#include "engine/connections/connection.h"
 #include "engine/deadline.h"
 #include "engine/scheduler.h"
 
@@ -194,6 +195,8 @@ void response_flush(struct request *request)
     /* A header callback may have finished the response, and one that is to become a 503 must stay replaceable. */
     if (!request->response.is_finished && (request->response.is_committed || !request->outcome.was_cancelled))
         publish(request);
+    if (request->response.is_stream)
+        connections_yield();
 }
 
 void response_fail(struct request *request, uint16_t status)

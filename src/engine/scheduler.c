@@ -4,16 +4,17 @@
 #include "engine/classic.h"
 #include "engine/compat/repair.h"
 #include "engine/deadline.h"
+#include "engine/descriptors.h"
 #include "engine/recycle.h"
 #include "engine/state/state.h"
 #include "engine/tasks/tasks.h"
 #include "engine/upkeep.h"
 
-#include <sys/epoll.h>
-#include <sys/poll.h>
-
-/* How long a worker that is never idle may leave its bell unheard. */
+/* How long a worker that is never idle may leave its bell and its requests' descriptors unheard. */
 #define BUSY_POLL_INTERVAL_NS NS_PER_MS
+#define EVENTS_PER_POLL 64
+/* With hooks, how long a worker's first request may wait alone, so that nobody sees what it builds half built. */
+#define FIRST_REQUEST_ALONE_NS (250 * NS_PER_MS)
 
 static WORKER_LOCAL struct {
     int epoll;
@@ -21,6 +22,7 @@ static WORKER_LOCAL struct {
     uint64_t polled_ns;
     uint32_t orders_seen;
     uint64_t exclusive_waits;
+    uint64_t alone_until_ns;
     struct list by_age;
     struct list ready;
     struct list bell_line;
@@ -34,6 +36,7 @@ int scheduler_open(void)
     loop.epoll = epoll_create1(EPOLL_CLOEXEC);
     if (loop.epoll < 0)
         return -errno;
+    descriptors_open(loop.epoll);
     /* Edge-triggered, so that the bell never has to be read. */
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
     return epoll_ctl(loop.epoll, EPOLL_CTL_ADD, worker.post.bell, &event) < 0 ? -errno : 0;
@@ -42,6 +45,7 @@ int scheduler_open(void)
 void scheduler_close(void)
 {
     close(loop.epoll);
+    descriptors_close();
     timers_free();
 }
 
@@ -63,19 +67,24 @@ void scheduler_rouse(struct request *request)
     make_ready(request);
 }
 
+void scheduler_wake(struct request *request)
+{
+    request->is_woken = true;
+    /* One that is being ended in its wait can block for its client, and hear of its own descriptor there. */
+    if (request != current_request)
+        make_ready(request);
+}
+
 void scheduler_wake_all(struct list *line)
 {
-    while (!list_is_empty(line)) {
-        struct request *request = CONTAINER_OF(line->next, struct request, in_line);
-        request->is_woken = true;
-        make_ready(request);
-    }
+    while (!list_is_empty(line))
+        scheduler_wake(CONTAINER_OF(line->next, struct request, in_line));
 }
 
 /* Returns whether the bell rang. */
 static bool poll_events(uint64_t until_ns)
 {
-    struct epoll_event event;
+    struct epoll_event events[EVENTS_PER_POLL];
     int timeout_ms = until_ns == CLOCK_NEVER ? -1 : 0;
     bool may_have_events = true;
     if (until_ns > loop.now_ns)
@@ -88,7 +97,10 @@ static bool poll_events(uint64_t until_ns)
         if (timeout_ms == 0)
             may_have_events = ppoll(&(struct pollfd){loop.epoll, POLLIN, 0}, 1, &timeout, NULL) > 0;
     }
-    bool rang = may_have_events && epoll_wait(loop.epoll, &event, 1, timeout_ms) > 0;
+    int count = may_have_events ? epoll_wait(loop.epoll, events, EVENTS_PER_POLL, timeout_ms) : 0;
+    bool rang = false;
+    for (int i = 0; i < count; i++)
+        rang |= !descriptors_dispatch(&events[i]);
     if (rang)
         scheduler_wake_all(&loop.bell_line);
     loop.polled_ns = scheduler_read_clock();
@@ -171,12 +183,19 @@ void scheduler_run_chore(void (*chore)(void))
     scheduler_read_clock();
 }
 
+static bool is_first_request_alone(void)
+{
+    return worker.request_count == 1 && worker.in_flight == 1 && loop.now_ns < loop.alone_until_ns;
+}
+
 static bool can_admit(uint32_t orders)
 {
     if (orders & (CHANNEL_ORDER_HOLD | CHANNEL_ORDER_LEAVE | CHANNEL_ORDER_CANCEL_ALL))
         return false;
     if (worker.in_flight == 0)
         return true;
+    if (is_first_request_alone())
+        return false;
     if (worker.post.runs_tasks)
         return loop.exclusive_waits == 0 && tasks_have_room();
     return loop.exclusive_waits == 0 && worker.in_flight < engine.setup.worker.max_concurrency &&
@@ -193,7 +212,8 @@ static void pass_on_orders(uint32_t orders)
 
 static bool resume_one(void)
 {
-    if (!list_is_empty(&loop.bell_line) && loop.now_ns - loop.polled_ns >= BUSY_POLL_INTERVAL_NS)
+    bool expects_events = !list_is_empty(&loop.bell_line) || descriptors_awaited > 0;
+    if (expects_events && loop.now_ns - loop.polled_ns >= BUSY_POLL_INTERVAL_NS)
         poll_events(0);
     for (struct timer *timer; (timer = timers_first()) != NULL && timer->due_ns <= loop.now_ns;)
         make_ready(CONTAINER_OF(timer, struct request, timer));
@@ -216,6 +236,8 @@ static void wait_for_work(bool would_admit)
 {
     struct timer *timer = timers_first();
     uint64_t until_ns = MIN(timer != NULL ? timer->due_ns : CLOCK_NEVER, upkeep_due_ns());
+    if (is_first_request_alone())
+        until_ns = MIN(until_ns, loop.alone_until_ns);
     if ((!would_admit || channel_back_sleep(&worker.back, worker.in_flight > 0)) &&
         (!tasks_are_in_use() || tasks_sleep(would_admit)))
         poll_events(until_ns);
@@ -260,10 +282,20 @@ static bool can_park(const struct request *request)
            repair_can_switch_requests();
 }
 
+bool scheduler_can_park(void)
+{
+    return can_park(current_request);
+}
+
 static enum wait_result park(struct request *request, struct list *line, uint64_t until_ns, enum wait_kind kind)
 {
     int saved_errno = errno;
     enum wait_result result = WAIT_CANCELLED;
+    if (engine.setup.worker.runtime_hooks != 0) {
+        kind = WAIT_OVERLAPPING;
+        if (loop.alone_until_ns == 0)
+            loop.alone_until_ns = loop.now_ns + FIRST_REQUEST_ALONE_NS;
+    }
     request->is_woken = false;
     request->refused_suspends = 0;
     loop.exclusive_waits += kind == WAIT_EXCLUSIVE;

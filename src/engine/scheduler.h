@@ -15,7 +15,7 @@ enum wait_result {
 
 enum wait_kind {
     WAIT_OVERLAPPING, /* the application asked for it, so the worker may take new requests meanwhile */
-    WAIT_EXCLUSIVE,   /* the application expects to be alone: only requests that were parked already may run */
+    WAIT_EXCLUSIVE,   /* the application expects to be alone: without hooks, only those parked already may run */
 };
 
 int scheduler_open(void);
@@ -33,12 +33,15 @@ uint64_t scheduler_read_clock(void);
 /* The waits park the running request. Where that is unsafe, or there is no request, they block instead. */
 enum wait_result scheduler_sleep(uint64_t until_ns, enum wait_kind kind);
 
-/* Waits in `line` until scheduler_wake_all(). It never blocks. */
+/* Waits until scheduler_wake(), or scheduler_wake_all() on `line`, which may be NULL. It never blocks. */
 enum wait_result scheduler_wait_in_line(struct list *line, uint64_t until_ns, enum wait_kind kind);
+void scheduler_wake(struct request *request);
 void scheduler_wake_all(struct list *line);
 
 /* From the loop: has a parked request look again at why it waits. */
 void scheduler_rouse(struct request *request);
+
+bool scheduler_can_park(void);
 
 /* Waits for the gateway. The bell may have rung for something else. */
 enum wait_result scheduler_wait_for_bell(void);

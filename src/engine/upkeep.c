@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/compat/opcache.h"
+#include "engine/connections/pool.h"
 #include "engine/recycle.h"
 #include "engine/scheduler.h"
 
@@ -61,5 +62,5 @@ void upkeep_run(uint64_t now_ns)
         malloc_trim(0);
     }
     opcache_check_restart();
-    upkeep.due_ns = fiber_pool_is_large() ? now_ns + UPKEEP_INTERVAL_NS : CLOCK_NEVER;
+    upkeep.due_ns = pools_expire(now_ns) || fiber_pool_is_large() ? now_ns + UPKEEP_INTERVAL_NS : CLOCK_NEVER;
 }

@@ -16,7 +16,7 @@ use Yoke\Bench\Setup;
  */
 final class NginxFpm implements Classic
 {
-    public function __construct(private readonly bool $keepAlive)
+    public function __construct(private readonly bool $keepAlive, private readonly ?int $children = null)
     {
     }
 
@@ -47,7 +47,7 @@ final class NginxFpm implements Classic
 
     private function children(Setup $setup): int
     {
-        return $this->keepAlive ? $setup->connections : $setup->workers;
+        return $this->children ?? ($this->keepAlive ? $setup->connections : $setup->workers);
     }
 
     private function fpmConfig(Instance $instance): string

@@ -41,6 +41,7 @@ final class Yoke implements Classic
                 realpath($this->build) . '/yoke', 'serve', '--root', $instance->root(),
                 ...($setup->classic ? [] : ["$setup->app/worker.php"]),
                 '--listen', "127.0.0.1:$instance->port", '--workers', (string) $setup->workers,
+                ...($setup->hooks ? ['--runtime-hooks', 'all'] : []),
                 // The default user may be unable to read the checkout.
                 ...(posix_geteuid() === 0 ? ['--user', 'root'] : []),
                 ...($pair === null ? [] : ['--tls-cert', $pair, '--tls-key', $pair]),

@@ -11,6 +11,7 @@ extern const zend_function_entry api_request_functions[];
 extern const zend_function_entry api_response_functions[];
 
 void api_register_worker_classes(void);
+void api_register_pool_classes(void);
 
 /* After the PHP request that owned the object behind Worker::current(). */
 void api_forget_worker_instance(void);

@@ -15,6 +15,7 @@ static PHP_MINIT_FUNCTION(oxphp_sapi)
     }
     api_register_worker_classes();
     async_register_exceptions();
+    api_register_pool_classes();
     deadline_startup();
     errors_startup();
     opcache_disguise_sapi();

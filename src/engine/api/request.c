@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "engine/api/api.h"
 #include "engine/api/signatures.h"
+#include "engine/connections/connection.h"
 #include "engine/scheduler.h"
 #include "engine/server_variables.h"
 #include "engine/state/kinds.h"
@@ -33,6 +34,7 @@ static ZEND_FUNCTION(context)
 
 static void park_for(uint64_t microseconds)
 {
+    connections_yield();
     if (worker.stage != WORKER_ABSENT)
         scheduler_sleep(clock_after(scheduler_read_clock(), microseconds, NS_PER_US), WAIT_OVERLAPPING);
     else

@@ -71,7 +71,12 @@ static ZEND_FUNCTION(oxphp_server_info)
 {
     ZEND_PARSE_PARAMETERS_NONE();
     zval hooks;
-    ZVAL_EMPTY_ARRAY(&hooks);
+    array_init(&hooks);
+    static const char *const hook_names[] = {RUNTIME_HOOK_NAMES};
+    for (size_t i = 0; hook_names[i] != NULL; i++) {
+        if (engine.setup.worker.runtime_hooks >> i & 1)
+            add_next_index_string(&hooks, hook_names[i]);
+    }
     array_init(return_value);
     add_assoc_string(return_value, "version", yoke_version);
     add_assoc_long(return_value, "worker_id", worker.post.id);

@@ -1,16 +1,17 @@
 /*
  * libc's waits, as PHP and its libraries call them. In a request they end at its deadline or on the supervisor's order:
- * the request is made to unwind, and the call fails with ECANCELED. Anywhere else they are libc's. Each is built on a
- * sibling that is not replaced.
+ * the request is made to unwind, and the call fails with ECANCELED. Where RUNTIME_HOOKS covers the call that waits, the
+ * request parks meanwhile. Outside a request they are libc's. Each is built on a sibling that is not replaced.
  */
+#include "engine/connections/connection.h"
 #include "engine/deadline.h"
-#include "engine/scheduler.h"
+#include "engine/descriptors.h"
 
 #include <sys/file.h>
-#include <sys/poll.h>
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 #define FIRST_LOCK_RETRY_NS (50 * NS_PER_US)
 #define LONGEST_LOCK_RETRY_NS (4 * NS_PER_MS)
@@ -21,6 +22,8 @@ struct wait {
     struct pollfd *sources;
     size_t count;
     fd_set *sets[3];
+    bool is_exclusive;   /* it is for one socket, which no other request can read meanwhile */
+    bool follows_a_send; /* so the reply is hardly there yet */
 };
 
 static bool is_in_timed_code(void)
@@ -53,6 +56,53 @@ static int wait_until(const struct wait *wait, uint64_t until_ns)
     }
 }
 
+static bool is_network_read(const struct wait *wait)
+{
+    int domain = AF_UNIX;
+    for (size_t i = 0; i < wait->count; i++) {
+        getsockopt(wait->sources[i].fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof(domain)});
+        if ((wait->sources[i].events & POLLOUT) || domain == AF_UNIX)
+            return false;
+    }
+    return true;
+}
+
+static bool may_park(const struct wait *wait)
+{
+    enum call_kind kind = call_current_kind();
+    if (kind == CALL_UNKNOWN || kind == CALL_SLEEP || !scheduler_can_park())
+        return false;
+    /* A save handler's query may wait for a lock whose holder, on another worker, waits for a parked request here. */
+    if (current_request->lock_wait_depth > 0 && worker.in_flight > 1)
+        return true;
+    if (kind == CALL_CURL)
+        return hooks_include(HOOK_CURL);
+    if (kind == CALL_CONNECT || hooks_include(HOOK_NET))
+        return hooks_include(HOOK_NET);
+    return hooks_include(HOOK_STREAMS) && (wait->sources == NULL || is_network_read(wait));
+}
+
+/* `sources` are what the wait is for, in poll()'s terms. */
+static int park_until(const struct wait *wait, struct pollfd *sources, size_t count, uint64_t until_ns)
+{
+    for (bool is_worth_asking = !wait->follows_a_send;; is_worth_asking = true) {
+        uint64_t now_ns = scheduler_read_clock();
+        /* A request whose replies always come at once must end on time too. */
+        if (deadline_enforce(now_ns, false))
+            return cancel();
+        int result = is_worth_asking ? wait->attempt(wait, &(struct timespec){0}) : 0;
+        if (result > 0 || (result < 0 && errno != EINTR) || (is_worth_asking && now_ns >= until_ns))
+            return result;
+        enum wait_result outcome = descriptors_wait(sources, count, until_ns, WAIT_EXCLUSIVE);
+        if (outcome == WAIT_CANCELLED)
+            return cancel();
+        if (outcome == WAIT_REFUSED)
+            return wait_until(wait, until_ns);
+        if (wait->is_exclusive && sources[0].revents != 0)
+            return 1;
+    }
+}
+
 static int attempt_poll(const struct wait *wait, const struct timespec *timeout)
 {
     return ppoll(wait->sources, wait->count, timeout, NULL);
@@ -63,10 +113,18 @@ LIBC_OVERRIDE int poll(struct pollfd *sources, nfds_t count, int timeout_ms)
     if (timeout_ms == 0)
         return ppoll(sources, count, &(struct timespec){0}, NULL);
     struct wait wait = {.attempt = attempt_poll, .sources = sources, .count = count};
-    int result = wait_until(&wait, timeout_ms < 0 ? CLOCK_NEVER : clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS);
+    enum call_kind kind = call_current_kind();
+    wait.is_exclusive = count == 1 && kind != CALL_UNKNOWN && kind != CALL_CURL;
+    wait.follows_a_send = wait.is_exclusive && kind == CALL_QUERY && current_request->last_socket < 0;
+    uint64_t until_ns = timeout_ms < 0 ? CLOCK_NEVER : clock_now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
+    int result = may_park(&wait) ? park_until(&wait, sources, count, until_ns) : wait_until(&wait, until_ns);
+    if (wait.is_exclusive)
+        current_request->last_socket = sources[0].fd;
     /* One descriptor is a stream's or a driver's own wait. Libraries that wait on several close their own. */
     if (result < 0 && errno == ECANCELED && count == 1) {
         deadline_cut_socket(sources[0].fd);
+        if (wait.is_exclusive)
+            current_request->call.was_cut = true;
         return cancel();
     }
     return result;
@@ -82,22 +140,42 @@ LIBC_OVERRIDE int __poll_chk(struct pollfd *sources, nfds_t count, int timeout_m
     return poll(sources, count, timeout_ms);
 }
 
-/* An attempt that times out empties the sets, and the wait may go on. They can be shorter than an fd_set. */
+/* The sets can be shorter than an fd_set. */
+static size_t set_size(const struct wait *wait)
+{
+    return MIN((wait->count + NFDBITS - 1) / NFDBITS * sizeof(fd_mask), sizeof(fd_set));
+}
+
+/* An attempt that times out would empty the sets, and the wait may go on. */
 static int attempt_select(const struct wait *wait, const struct timespec *timeout)
 {
     fd_set before[3];
-    size_t size = MIN((wait->count + NFDBITS - 1) / NFDBITS * sizeof(fd_mask), sizeof(fd_set));
+    size_t size = set_size(wait);
     for (size_t i = 0; i < 3; i++) {
         if (wait->sets[i] != NULL)
             memcpy(&before[i], wait->sets[i], size);
     }
     int result = pselect((int)wait->count, wait->sets[0], wait->sets[1], wait->sets[2], timeout, NULL);
-    bool has_hit_deadline = result == 0 && is_in_timed_code() && clock_now_ns() >= deadline_current();
-    for (size_t i = 0; has_hit_deadline && i < 3; i++) {
+    for (size_t i = 0; result == 0 && i < 3; i++) {
         if (wait->sets[i] != NULL)
             memcpy(wait->sets[i], &before[i], size);
     }
     return result;
+}
+
+static int park_in_select(const struct wait *wait, uint64_t until_ns)
+{
+    static const short events[] = {POLLIN, POLLOUT, POLLPRI};
+    struct pollfd sources[FD_SETSIZE];
+    size_t count = 0;
+    for (int descriptor = 0; descriptor < (int)wait->count; descriptor++) {
+        int wanted = 0;
+        for (size_t i = 0; i < 3; i++)
+            wanted |= wait->sets[i] != NULL && FD_ISSET(descriptor, wait->sets[i]) ? events[i] : 0;
+        if (wanted != 0)
+            sources[count++] = (struct pollfd){descriptor, (short)wanted, 0};
+    }
+    return park_until(wait, sources, count, until_ns);
 }
 
 static uint64_t time_after(time_t seconds, long ns)
@@ -120,7 +198,12 @@ LIBC_OVERRIDE int select(int count, fd_set *restrict readable, fd_set *restrict 
     }
     struct wait wait = {.attempt = attempt_select, .count = (size_t)count, .sets = {readable, writable, exceptional}};
     uint64_t until_ns = timeout != NULL ? time_after(timeout->tv_sec, timeout->tv_usec * 1000) : CLOCK_NEVER;
-    int result = wait_until(&wait, until_ns);
+    bool parks = (timeout == NULL || timerisset(timeout)) && count <= FD_SETSIZE && may_park(&wait);
+    int result = parks ? park_in_select(&wait, until_ns) : wait_until(&wait, until_ns);
+    for (size_t i = 0; result == 0 && i < 3; i++) {
+        if (wait.sets[i] != NULL)
+            memset(wait.sets[i], 0, set_size(&wait));
+    }
     if (timeout != NULL) {
         struct timespec left = time_left(until_ns);
         *timeout = (struct timeval){left.tv_sec, left.tv_nsec / 1000};
@@ -130,6 +213,11 @@ LIBC_OVERRIDE int select(int count, fd_set *restrict readable, fd_set *restrict 
 
 static int sleep_until(uint64_t until_ns)
 {
+    if (call_current_kind() == CALL_SLEEP) {
+        connections_yield();
+        scheduler_read_clock();
+        return scheduler_sleep(until_ns, WAIT_OVERLAPPING) == WAIT_CANCELLED ? cancel() : 0;
+    }
     /* A save handler that sleeps is waiting for a lock, which a parked request of this worker may be the key to. */
     if (current_request != NULL && current_request->lock_wait_depth > 0)
         return scheduler_sleep(until_ns, WAIT_EXCLUSIVE) == WAIT_CANCELLED ? cancel() : 0;
@@ -195,7 +283,8 @@ LIBC_OVERRIDE ssize_t recvfrom(int descriptor, void *restrict buffer, size_t len
             return result;
     }
     struct wait wait = {.attempt = attempt_poll, .sources = &(struct pollfd){descriptor, POLLIN, 0}, .count = 1};
-    if (may_wait && would_read_for_ever(descriptor) && wait_until(&wait, CLOCK_NEVER) < 0) {
+    if (may_wait && would_read_for_ever(descriptor) &&
+        (may_park(&wait) ? park_until(&wait, wait.sources, 1, CLOCK_NEVER) : wait_until(&wait, CLOCK_NEVER)) < 0) {
         if (errno != ECANCELED)
             return -1;
         deadline_cut_socket(descriptor);

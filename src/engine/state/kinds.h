@@ -4,6 +4,7 @@
 #include "engine/state/state.h"
 
 extern const struct state_kind state_assertion;
+extern const struct state_kind state_connections;
 extern const struct state_kind state_context;
 extern const struct state_kind state_directory;
 extern const struct state_kind state_encoding;

@@ -60,7 +60,9 @@ bool session_turn_await(void)
     struct session_turn *turn;
     while (PS(id) != NULL && (turn = zend_hash_find_ptr(&turns, PS(id))) != NULL && turn->holder != current_request) {
         session_is_awaiting_turn = true;
+        current_request->awaited_request = turn->holder;
         enum wait_result result = scheduler_wait_in_line(&turn->waiters, CLOCK_NEVER, WAIT_EXCLUSIVE);
+        current_request->awaited_request = NULL;
         session_is_awaiting_turn = false;
         if (result == WAIT_REFUSED)
             php_error_docref(NULL, E_WARNING,

@@ -6,6 +6,7 @@
  */
 const struct state_kind *const state_table[] = {
     &state_ini,
+    &state_connections,
     &state_opcache,
     &state_timezone,
     &state_encoding,
