@@ -59,21 +59,14 @@ final class ChromiumTest extends ServerTestCase
         );
         $publicKey = openssl_pkey_get_details(openssl_pkey_get_public($certificate->chain))['key'];
         $pin = base64_encode(hash('sha256', base64_decode(preg_replace('/-----.*/', '', $publicKey)), true));
-        $home = (new Folder())->path;
-        $browser = $this->spawn([
-            'chromium', '--headless', '--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking',
-            '--disable-component-update', '--disable-sync', '--no-proxy-server', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
-            "--user-data-dir=$home/profile", "--ignore-certificate-errors-spki-list=$pin", '--remote-debugging-port=0',
-            ...(posix_geteuid() === 0 ? ['--no-sandbox'] : []),
-            "https://$server->address/",
-        ], ['HOME' => $home]);
+        $browser = (new Browser(["--ignore-certificate-errors-spki-list=$pin"]))->open("https://$server->address/");
 
-        $this->waitUntil(fn () => $server->notes() || !$browser->isRunning(), "the page's result", 60);
+        $this->waitUntil($server->notes(...), "the page's result", 60);
         $this->assertSame([[
             'page' => 'h2',
             'upload' => ['HTTP/2', ['a' => '1', 'b' => '2'], md5(str_repeat('0123456789', 1_000_000))],
             'events' => ['HTTP/2', 'last'],
-        ]], $server->notes(), $browser->stderr());
-        $browser->kill();
+        ]], $server->notes(), implode("\n", $browser->takeErrors()));
+        $browser->close();
     }
 }
