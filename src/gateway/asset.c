@@ -71,10 +71,8 @@ void asset_send(struct request *request, const struct http_request *head, struct
         reply_status(request, 405, &(struct field){SPAN("Allow"), SPAN("GET, HEAD")});
         return;
     }
-    /* A body that is still arriving stops only when the response begins, so such a request cannot be kept waiting. */
-    request->coding = file->is_compressible && head->body_length == 0
-                          ? coding_choose(head, loop->gateway->config->compression_levels, CODING_BROTLI)
-                          : CODING_NONE;
+    const uint64_t *levels = loop->gateway->config->compression_levels;
+    request->coding = file->is_compressible ? coding_choose(head, levels, CODING_BROTLI) : CODING_NONE;
 
     struct answer answer;
     struct validators validators = {file->tag, request->coding != CODING_NONE, file->modified};

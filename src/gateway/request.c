@@ -227,6 +227,9 @@ static void on_received(void *owner, struct span bytes, bool is_last)
     struct loop *loop = request->loop;
     int error;
     counter_add(&loop->stats.request_bytes, bytes.length);
+    /* A file that waits to be compressed is the answer already, though the stream does not know yet. */
+    if (request->phase != REQUEST_RECEIVING)
+        return;
     if (is_too_large(request, spool_length(&request->body) + bytes.length)) {
         reply_error(request, 413, NULL);
     } else if ((error = spool_append(&request->body, &loop->gateway->body_limits, bytes)) < 0) {

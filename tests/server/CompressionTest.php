@@ -128,6 +128,17 @@ final class CompressionTest extends ServerTestCase
         $this->assertSame('br', $staying->read()->header('Content-Encoding'));
     }
 
+    public function testABodySentWithTheRequestForAFileReachesNoWorker(): void
+    {
+        $server = $this->serve(['a.css' => self::text(200_000)]);
+        $head = "GET /a.css HTTP/1.1\r\nHost: a\r\nAccept-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n";
+        $client = $server->connect()->send($head . "1\r\na\r\n0\r\n\r\n");
+        $response = $client->read();
+        $this->assertSame(['gzip', 'text/css'], [$response->header('Content-Encoding'), $response->header('Content-Type')]);
+        $this->assertSame(200, $client->get('/')->status);
+        $server->waitForMetric('oxphp_worker_requests_handled_total', 1);
+    }
+
     public function testSettingsChooseTheCodings(): void
     {
         $files = ['a.css' => self::text(2000)];

@@ -74,6 +74,18 @@ final class StaticFilesTest extends ServerTestCase
         }
     }
 
+    public function testHttp2GetsTheSameBytes(): void
+    {
+        $bytes = bin2hex(random_bytes(1_200_000));
+        $server = $this->serve(['a.txt' => $bytes]);
+        $fetch = fn (string ...$options) => Process::run(
+            ['curl', '--silent', '--noproxy', '*', '--http2-prior-knowledge', ...$options, "http://$server->address/a.txt"],
+        )->stdout;
+        $this->assertTrue($fetch() === $bytes);
+        $this->assertTrue($fetch('--range', '7-') === substr($bytes, 7));
+        $this->assertTrue(gzdecode($fetch('--header', 'Accept-Encoding: gzip')) === $bytes);
+    }
+
     public function testPipelinedDownloadsArriveWholeAndInOrder(): void
     {
         $files = ['a.bin' => random_bytes(30_000), 'b.bin' => random_bytes(300_000)];
