@@ -4,6 +4,7 @@
  * Ini comes first, since its handlers write to the cells of others, and since all the rest is wound up under the
  * request's own settings. Read from the bottom, this is the order in which PHP shuts a request down.
  */
+// clang-format off
 const struct state_kind *const state_table[] = {
     &state_ini,
     &state_connections,
@@ -35,5 +36,6 @@ const struct state_kind *const state_table[] = {
     &state_shutdown_functions,
     &state_executor,
 };
+// clang-format on
 
 const size_t state_table_length = ARRAY_LENGTH(state_table);
