@@ -21,7 +21,8 @@ static void clear(struct request *request, uint64_t now_ns)
     list_init(&request->grants);
     request->taken_ns = now_ns;
     request->deadline_ns = deadline_from(now_ns);
-    request->start_time = (double)(clock_unix_ns() / NS_PER_US) / 1e6;
+    uint64_t unix_us = clock_unix_ns() / NS_PER_US;
+    request->start_time = (double)unix_us / 1e6;
     request->outcome.ending = CHANNEL_COMPLETE;
 }
 

@@ -55,6 +55,7 @@ static struct span take_last(struct span *text, size_t length)
 static struct span take_back_to(struct span *text, const char *delimiters)
 {
     size_t start = text->length;
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it loses track of the empty span that a chain starts with
     while (start > 0 && strchr(delimiters, text->data[start - 1]) == NULL)
         start--;
     return take_last(text, text->length - start);
