@@ -1,6 +1,7 @@
 /* oxphp_async() and the ways to await. */
 #include "base/clock.h"
 #include "engine/api/api.h"
+#include "engine/connections/connection.h"
 #include "engine/tasks/exceptions.h"
 #include "engine/tasks/promises.h"
 
@@ -17,6 +18,14 @@ static bool check_pool(void)
         async_throw("%s(): tasks cannot be used in a preload script or a forked child", get_active_function_name());
     else
         outbox_collect();
+    return EG(exception) == NULL;
+}
+
+/* As for a sleep: a neighbour, or on a task worker the awaited task itself, may need a connection that is idle here. */
+static bool begin_await(void)
+{
+    if (check_pool())
+        connections_yield();
     return EG(exception) == NULL;
 }
 
@@ -175,7 +184,7 @@ static ZEND_FUNCTION(oxphp_async_await)
     zend_long id;
     double timeout = 0;
     bool is_null;
-    if (zend_parse_parameters(ZEND_NUM_ARGS(), "l|d!", &id, &timeout, &is_null) == SUCCESS && check_pool())
+    if (zend_parse_parameters(ZEND_NUM_ARGS(), "l|d!", &id, &timeout, &is_null) == SUCCESS && begin_await())
         await(id, timeout, return_value);
 }
 
@@ -183,7 +192,7 @@ static bool parse_list(zend_execute_data *execute_data, HashTable **ids, double 
 {
     bool is_null;
     *timeout = 0;
-    return zend_parse_parameters(ZEND_NUM_ARGS(), "h|d!", ids, timeout, &is_null) == SUCCESS && check_pool();
+    return zend_parse_parameters(ZEND_NUM_ARGS(), "h|d!", ids, timeout, &is_null) == SUCCESS && begin_await();
 }
 
 static ZEND_FUNCTION(oxphp_async_await_all)
