@@ -193,7 +193,7 @@ static void on_begun(void *context, struct http_stream *stream, const struct htt
     if (refusal != 0) {
         reply_error(request, refusal, NULL);
     } else if (redirect_is_due(request)) {
-        redirect_answer(request, head, route.kind == ROUTE_FILE ? route.file : NULL);
+        redirect_answer(request, head, route.kind == ROUTE_FILE && !route.is_fallback ? route.file : NULL);
     } else if (route.kind != ROUTE_PHP) {
         answer_without_php(request, head, &route);
     } else if (queue_is_closed(loop->gateway)) {

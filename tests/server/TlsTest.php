@@ -184,6 +184,15 @@ final class TlsTest extends ServerTestCase
         $this->assertSame([], $server->notes());
     }
 
+    public function testAMissingTokenDoesNotFallBackToTheIndex(): void
+    {
+        $server = $this->classic(['index.html' => 'only over TLS'], ...self::$first->options(['TLS_REDIRECT_ADDR' => '127.0.0.1:0']));
+        $plain = $server->waitForLog('Redirecting to HTTPS')->fields['addr'];
+
+        $this->assertSame('only over TLS', $this->curl($server));
+        $this->assertSame(404, $server->connect($plain)->get('/.well-known/acme-challenge/missing')->status);
+    }
+
     private function secure(string $handler, array $env = []): Server
     {
         return $this->worker($handler, ...self::$first->options($env));

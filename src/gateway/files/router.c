@@ -119,7 +119,11 @@ static struct route route_traditional(struct router *router, const struct path *
         if (route.kind != ROUTE_NONE)
             return (struct route){.kind = ROUTE_FOLDER};
     }
-    return is_absent(route) ? or_else(find_index(router, 0, true), NONE(404)) : route;
+    if (is_absent(route)) {
+        route = or_else(find_index(router, 0, true), NONE(404));
+        route.is_fallback = true;
+    }
+    return route;
 }
 
 /* What is well known often has no extension, such as an ACME token. */

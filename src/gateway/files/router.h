@@ -27,6 +27,7 @@ struct route {
     struct file *file;       /* a plain one */
     struct span script_name; /* empty for the entry file */
     struct span path_info;
+    bool is_fallback; /* it stands in for a path where there is nothing */
 };
 
 struct router {
