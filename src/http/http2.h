@@ -85,6 +85,9 @@ void http2_output_set_callbacks(nghttp2_session_callbacks *callbacks);
 /* Frees the record, and tells the owner if there still is one. */
 void http2_stream_destroy(struct http2_stream *stream);
 
+/* Tells a client that has its whole answer to send no more of the request. */
+void http2_stream_dismiss(struct http2_stream *stream);
+
 /* The client has taken none of the stream's body for too long. */
 void http2_stream_expire_sending(struct http2_stream *stream);
 

@@ -32,6 +32,8 @@ static void expire(struct http_timer *timer)
     struct http2_stream *stream = CONTAINER_OF(timer, struct http2_stream, timer);
     if (timer->wait == HTTP_WAIT_SEND) {
         http2_stream_expire_sending(stream);
+    } else if (timer->wait == HTTP_WAIT_PARTING) {
+        http2_stream_dismiss(stream);
     } else if (timer->wait == HTTP_WAIT_BODY) {
         stop_receiving(stream);
         stream->base.connection->server->events->refused(stream->base.owner, 408);

@@ -85,14 +85,17 @@ static int on_data_ready(nghttp2_session *session, nghttp2_frame *frame, const u
     return 0;
 }
 
-/* A client that has its whole answer can stop sending the request. */
+/*
+ * A client that has its whole answer can stop sending the request. It is told so only after a pause, because curl 7.88
+ * drops an answer that comes together with a reset.
+ */
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     (void)context;
     bool is_last = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
                    (frame->hd.flags & NGHTTP2_FLAG_END_STREAM);
     if (is_last && nghttp2_session_get_stream_remote_close(session, frame->hd.stream_id) == 0)
-        nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id, NGHTTP2_NO_ERROR);
+        http2_stream_wait(nghttp2_session_get_stream_user_data(session, frame->hd.stream_id), HTTP_WAIT_PARTING);
     return 0;
 }
 
@@ -248,6 +251,11 @@ static void cut(struct http_stream *base)
 }
 
 const struct http_stream_calls http2_stream_calls = {.inform = inform, .send = send_bytes, .yield = yield, .cut = cut};
+
+void http2_stream_dismiss(struct http2_stream *stream)
+{
+    reset(stream, NGHTTP2_NO_ERROR, 0);
+}
 
 void http2_stream_expire_sending(struct http2_stream *stream)
 {

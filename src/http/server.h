@@ -20,7 +20,7 @@ enum http_wait {
     HTTP_WAIT_PING, /* any sign of life from an HTTP/2 client, before it is asked for one */
     HTTP_WAIT_PONG,
     HTTP_WAIT_LINGER,
-    HTTP_WAIT_PARTING, /* idle or lingering, during a drain */
+    HTTP_WAIT_PARTING, /* idle or lingering, during a drain; or an HTTP/2 stream that was answered early */
     HTTP_WAIT_OWNER,   /* has no limit */
 };
 

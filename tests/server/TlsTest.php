@@ -193,6 +193,15 @@ final class TlsTest extends ServerTestCase
         $this->assertSame(404, $server->connect($plain)->get('/.well-known/acme-challenge/missing')->status);
     }
 
+    public function testCurlGetsTheRefusalOfAnUploadThatItIsStillSending(): void
+    {
+        $server = $this->secure('', ['MAX_BODY_SIZE' => '1K']);
+        $server->folder->write('upload', str_repeat('x', 16 << 20));
+        foreach (['--http1.1', '--http2'] as $protocol) {
+            $this->assertStringStartsWith('413 ', $this->curl($server, $protocol, '--data-binary', "@$server->dir/upload"));
+        }
+    }
+
     private function secure(string $handler, array $env = []): Server
     {
         return $this->worker($handler, ...self::$first->options($env));
