@@ -49,8 +49,10 @@ static inline struct grant *lock_first_grant_of(const struct request *request)
     return list_is_empty(&request->grants) ? NULL : CONTAINER_OF(request->grants.next, struct grant, in_request);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `grant`
 #define LOCK_EACH_GRANT_OF(request, grant)                                    \
     for (struct grant *grant = lock_first_grant_of(request); (grant) != NULL; \
          (grant) = (grant)->in_request.next == &(request)->grants             \
                        ? NULL                                                 \
                        : CONTAINER_OF((grant)->in_request.next, struct grant, in_request))
+// NOLINTEND(bugprone-macro-parentheses)

@@ -40,6 +40,7 @@ static struct pool *pool_of(const struct grant *grant)
 
 static struct item *longest_idle(const struct pool *pool)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a dropped item has left the list
     return list_is_empty(&pool->idle) ? NULL : CONTAINER_OF(pool->idle.next, struct item, in_idle);
 }
 
@@ -112,6 +113,7 @@ static struct item *take_item(struct pool *pool)
 {
     while (!list_is_empty(&pool->idle) && EG(exception) == NULL) {
         struct item *item = CONTAINER_OF(pool->idle.previous, struct item, in_idle);
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a dropped item has left the list
         if (is_usable(pool, item)) {
             list_remove(&item->in_idle);
             return item;
