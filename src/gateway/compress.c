@@ -210,12 +210,24 @@ static bool gather_more(struct request *request, struct span bytes)
     return true;
 }
 
+/* Room for PHP's whole output, which counts as the spool would until the response is over. NULL if there is none. */
+static struct content *claim_content(struct request *request, size_t size)
+{
+    struct spool_limits *limits = &request->loop->gateway->response_limits;
+    struct content *content = spool_may_hold(limits, size) ? content_create(size) : NULL;
+    if (content != NULL) {
+        request->held_bytes += size;
+        atomic_fetch_add(&limits->held_bytes, size);
+    }
+    return content;
+}
+
 static bool finish_gathering(struct request *request, struct span last)
 {
     struct held_head *held = request->held_head;
     uint64_t size = held->gathered + last.length;
     bool is_as_declared = held->head.length == HTTP_LENGTH_UNKNOWN || held->head.length == size;
-    struct content *content = is_as_declared && size <= CODING_MOST_BYTES ? content_create(size) : NULL;
+    struct content *content = is_as_declared && size <= CODING_MOST_BYTES ? claim_content(request, size) : NULL;
     if (content == NULL)
         return false;
     memcpy(content->bytes + held->gathered, last.data, last.length);
@@ -267,7 +279,7 @@ bool compress_take_over(struct request *request, struct http_response *head, str
         return false;
     if (!is_whole)
         return begin_gathering(request, head, bytes);
-    struct content *content = content_create(bytes.length);
+    struct content *content = claim_content(request, bytes.length);
     if (content == NULL)
         return false;
     memcpy(content->bytes, bytes.data, bytes.length);

@@ -4,9 +4,12 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define DEFAULT_MAX_BODY_BYTES (UINT64_C(100) * 1024 * 1024)
+/* Without a total, one HTTP/2 client that reads nothing could claim a full buffer for each of its streams. */
+#define RESPONSES_MEMORY_BYTES ((uint64_t)32 * 1024 * 1024)
 #define BODY_MEMORY_BYTES (UINT64_C(64) * 1024)
 
 void gateway_notify_loops(struct gateway *gateway)
@@ -113,11 +116,13 @@ int gateway_create(struct gateway **created, uv_loop_t *main_loop, const struct 
     gateway->body_limits = (struct spool_limits){
         .directory = config->temporary_directory,
         .memory_bytes = BODY_MEMORY_BYTES,
+        .max_held_bytes = UINT64_MAX,
         .max_file_bytes = UINT64_MAX,
     };
     gateway->response_limits = (struct spool_limits){
         .directory = config->temporary_directory,
         .memory_bytes = config->response_buffer_bytes,
+        .max_held_bytes = MAX(RESPONSES_MEMORY_BYTES, 4 * config->response_buffer_bytes),
         .max_file_bytes = config->response_spool_max_bytes,
     };
     proxies_init(&gateway->proxies, config);

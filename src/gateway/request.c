@@ -45,6 +45,9 @@ void request_settle(struct request *request)
     if (request->content != NULL)
         content_end_reading(request->content);
     request->content = NULL;
+    if (request->held_bytes > 0)
+        atomic_fetch_sub(&request->loop->gateway->response_limits.held_bytes, request->held_bytes);
+    request->held_bytes = 0;
     if (request->has_slot)
         return;
     spool_clear(&request->body);

@@ -52,6 +52,7 @@ struct request {
     uint64_t content_offset;
     enum coding coding; /* for the response, if that is worth compressing */
     struct held_head *held_head;
+    size_t held_bytes; /* of PHP's output, kept in memory to be sent compressed */
 
     uint8_t id_length;
     char id[REQUEST_ID_MAX_LENGTH];

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define ALWAYS_HELD_BYTES ((size_t)64 * 1024)
+
 /* Not O_TMPFILE, which some of the file systems that containers run on lack. */
 static int open_file(struct spool *spool)
 {
@@ -45,13 +47,29 @@ static int write_file(struct spool *spool, struct span bytes)
     return error;
 }
 
+bool spool_may_hold(const struct spool_limits *limits, uint64_t length)
+{
+    return length <= ALWAYS_HELD_BYTES || atomic_load(&limits->held_bytes) + length <= limits->max_held_bytes;
+}
+
+static void count_memory(struct spool *spool, size_t former_capacity)
+{
+    if (spool->memory.capacity != former_capacity)
+        atomic_fetch_add(&spool->limits->held_bytes, (uint64_t)spool->memory.capacity - former_capacity);
+}
+
 int spool_append(struct spool *spool, struct spool_limits *limits, struct span bytes)
 {
     spool->limits = limits;
     if (bytes.length == 0)
         return 0;
-    if (!spool->has_file && buffer_length(&spool->memory) + bytes.length <= limits->memory_bytes)
-        return buffer_append(&spool->memory, bytes);
+    size_t length = buffer_length(&spool->memory) + bytes.length;
+    if (!spool->has_file && length <= limits->memory_bytes && spool_may_hold(limits, length)) {
+        size_t capacity = spool->memory.capacity;
+        int error = buffer_append(&spool->memory, bytes);
+        count_memory(spool, capacity);
+        return error;
+    }
 
     bool fits = atomic_fetch_add(&limits->file_bytes, bytes.length) + bytes.length <= limits->max_file_bytes;
     int error = fits ? write_file(spool, bytes) : -ENOBUFS;
@@ -80,7 +98,9 @@ int spool_peek(const struct spool *spool, char *scratch, size_t room, struct spa
 void spool_consume(struct spool *spool, size_t length)
 {
     if (buffer_length(&spool->memory) > 0) {
+        size_t capacity = spool->memory.capacity;
         buffer_consume(&spool->memory, length);
+        count_memory(spool, capacity);
         return;
     }
     spool->file_start += length;
@@ -106,7 +126,9 @@ int spool_read(struct spool *spool, char *out, size_t length)
 
 void spool_clear(struct spool *spool)
 {
-    if (spool->memory.data != NULL)
+    size_t capacity = spool->memory.capacity;
+    if (capacity > 0)
         buffer_release(&spool->memory);
+    count_memory(spool, capacity);
     close_file(spool);
 }

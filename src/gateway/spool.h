@@ -11,6 +11,8 @@
 struct spool_limits {
     const char *directory;
     uint64_t memory_bytes;   /* for each */
+    uint64_t max_held_bytes; /* in memory, for all together; past it, each may still hold a little */
+    _Atomic uint64_t held_bytes;
     uint64_t max_file_bytes; /* for all together */
     _Atomic uint64_t file_bytes;
 };
@@ -23,6 +25,9 @@ struct spool {
     uint64_t file_start;
     uint64_t file_end;
 };
+
+/* Whether `length` bytes of one body may wait in memory. Whoever keeps them outside a spool adds to `held_bytes`. */
+bool spool_may_hold(const struct spool_limits *limits, uint64_t length);
 
 /* Takes all or nothing. Returns 0, -ENOBUFS at the limit, or the system's error. */
 int spool_append(struct spool *spool, struct spool_limits *limits, struct span bytes);

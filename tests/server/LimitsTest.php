@@ -109,6 +109,23 @@ final class LimitsTest extends ServerTestCase
         $this->assertLessThan(16 * 1024, (int) Proc::status($server->pid, 'VmHWM') - $before, 'KiB that the gateway grew by');
     }
 
+    public function testStreamsThatAreNotReadShareBoundedMemory(): void
+    {
+        foreach (['identity', 'gzip'] as $coding) {
+            $server = $this->worker('echo $GLOBALS["page"];', boot: '$GLOBALS["page"] = random_bytes(900_000);', env: ['COMPRESSION_GZIP_LEVEL' => 1]);
+            $before = (int) Proc::status($server->pid, 'RssAnon');
+            $h2 = new Http2Client($server->connect(), window: 1);
+            for ($i = 0; $i < 100; $i++) {
+                $h2->readBody($id = $h2->begin('/', ['accept-encoding' => $coding]), 1);
+            }
+            $server->waitForMetric('oxphp_worker_requests_handled_total', 100);
+
+            $this->assertLessThan(64 * 1024, (int) Proc::status($server->pid, 'RssAnon') - $before, "KiB more, for $coding");
+            $h2->allow($id, 1 << 20);
+            $this->assertSame(900_000, strlen($h2->read($id)->body));
+        }
+    }
+
     private static function pattern(int $mib): \Generator
     {
         for ($i = 0; $i < $mib; $i++) {
