@@ -26,9 +26,9 @@ final class LimitsTest extends ServerTestCase
 
     public function testRunningOutOfDescriptorsHarmsOnlyWhoNeedsOne(): void
     {
-        $server = $this->worker(self::HANDLER, env: ['TOKIO_WORKERS' => 1], files: ['public/a.txt' => 'file'], wrapper: ['prlimit', '--nofile=96']);
+        $server = $this->worker(self::HANDLER, env: ['TOKIO_WORKERS' => 1], files: ['public/a.txt' => 'file'], wrapper: ['prlimit', '--nofile=256']);
         $server->expectLog('Cannot store a request body')->expectLog('Cannot look up a file')->allowLog('Cannot spool a response');
-        $clients = array_map(fn () => $server->connect(), range(1, 45));
+        $clients = array_map(fn () => $server->connect(), range(1, 130));
         array_map(fn ($client) => $client->get(), $clients);
         [$forPhp, $forFile, $reader] = array_splice($clients, 0, 3);
 
