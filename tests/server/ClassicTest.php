@@ -57,6 +57,9 @@ final class ClassicTest extends ServerTestCase
     #[DataProvider('endings')]
     public function testNothingSurvivesARequest(string $ending, int $status): void
     {
+        if (str_contains($ending, 'memory_limit')) {
+            $this->requirePhpAllocator();
+        }
         $server = $this->site(<<<PHP
             \$look = fn () => [
                 getenv('COLOUR'), getenv('KEPT'), exec('echo \$COLOUR'), setlocale(LC_ALL, 0), umask(), getcwd(), exec('pwd'),

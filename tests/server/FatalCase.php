@@ -75,7 +75,7 @@ abstract class FatalCase extends ServerTestCase
 
     protected function requirePhpAllocator(): void
     {
-        $this->skipUnless(getenv('USE_ZEND_ALLOC') !== '0', 'Without its own allocator, PHP neither counts nor limits memory');
+        $this->requirePhpAllocator();
     }
 
     /** PHP has a message of its own on stderr for its hard limit, in the releases that have one. */

@@ -104,7 +104,7 @@ final class IniTest extends ServerTestCase
 
     public function testMemoryLimitIsBackAsAValueFirstAndAsALimitOnceThereIsRoom(): void
     {
-        $this->skipUnless(getenv('USE_ZEND_ALLOC') !== '0', 'PHP counts no memory without its own allocator');
+        $this->requirePhpAllocator();
         $server = $this->worker(self::EVALUATE, env: ['WORKER_MAX_MEMORY_MIB' => 0], ini: ['memory_limit' => '16M']);
         self::ask($server, 'null', 'ini_set("memory_limit", "128M"); $GLOBALS["held"] = str_repeat("x", 24 << 20)');
         $this->assertSame(['16M', 24 << 20], self::ask($server, '[ini_get("memory_limit"), strlen($GLOBALS["held"])]'));

@@ -9,6 +9,7 @@ final class MetricsTest extends ServerTestCase
 
     public function testRequestsAreCounted(): void
     {
+        $this->requirePhpAllocator();
         $server = $this->worker('http_response_code((int) ($_GET["status"] ?? 200)); echo "hello";');
         $client = $server->connect();
         $client->get();

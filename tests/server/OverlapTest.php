@@ -45,7 +45,7 @@ final class OverlapTest extends ServerTestCase
     public function testAWorkerNearItsMemoryLimitTakesNoMore(): void
     {
         $server = $this->counting('$held = str_repeat($_SERVER["REQUEST_URI"], 9 << 20); gate(park: true); $held[0]', ini: ['memory_limit' => '36M']);
-        $this->skipUnless(getenv('USE_ZEND_ALLOC') !== '0', 'PHP counts no memory without its own allocator');
+        $this->requirePhpAllocator();
         $clients = array_map(fn () => $server->begin(), range(1, 6));
         $server->gate()->waitForArrival(3);
         $server->waitForMetric('oxphp_queue_depth', 3);

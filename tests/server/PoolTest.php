@@ -47,6 +47,7 @@ final class PoolTest extends ServerTestCase
 
     public function testAMemoryRecycleLogsTheUsageAndTheLimit(): void
     {
+        $this->requirePhpAllocator();
         $server = $this->pool(['WORKER_MAX_MEMORY_MIB' => 16]);
         $this->assertNotSame($server->get('/?leak')->json()['life'], $server->get()->json()['life']);
         $fields = $server->waitForLog('Worker mode thread recycled', 'INFO')->fields;

@@ -345,6 +345,7 @@ final class SharedConnectionTest extends DatabaseCase
 
     public function testARequestMayOpenSocketsWithoutEnd(): void
     {
+        $this->requirePhpAllocator();
         $server = $this->application('stream', ['/many' => '
             $open = function (int $count) {
                 while ($count--) { $pair = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0); fwrite($pair[0], "x"); }

@@ -183,6 +183,7 @@ final class TaskAwaitTest extends TaskCase
 
     public function testEveryFailureSurfacesAtTheAwaitAndTheWorkerGoesOn(): void
     {
+        $this->requirePhpAllocator();
         $server = $this->pool(<<<'PHP'
             $served = fn () => OxPHP\Server\Worker::current()->requestCount();
             $hog = function () { for ($all = []; ; $all[] = str_repeat('x', 100_000)); };

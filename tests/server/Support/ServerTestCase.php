@@ -130,6 +130,11 @@ abstract class ServerTestCase extends TestCase
         $this->skipUnless($this->enginePhp()->zts, "This engine's workers are processes: $because");
     }
 
+    protected function requirePhpAllocator(): void
+    {
+        $this->skipUnless(getenv('USE_ZEND_ALLOC') !== '0', "Without its own allocator, PHP neither counts nor limits memory");
+    }
+
     protected function requireRoot(string $because): void
     {
         $this->skipUnless(posix_geteuid() === 0, "Needs root: $because");
