@@ -27,6 +27,7 @@ struct outcome {
     bool asked_for_exit;
     bool was_cancelled;
     bool lost_its_client;
+    bool lost_its_caller; /* it is a task, and was thrown its cancellation */
     uint8_t expiries;
     enum channel_ending ending;
 };
@@ -72,6 +73,7 @@ struct request {
     struct list grants; /* its turns at connections and pools: see connections/lock.h */
     struct lock *awaited_lock;
     const struct request *awaited_request; /* the one that has its session open, unless it is woken */
+    uint32_t awaited_task;                 /* 1 + the slot of the one task that it awaits, unless it is woken */
 
     struct response response;
     struct outcome outcome;

@@ -224,6 +224,19 @@ final class SharedConnectionTest extends DatabaseCase
         $this->assertSame(['own', 'used'], array_map(fn ($client) => $client->read()->body, $clients));
     }
 
+    public function testATransactionBegunByARawCommandIsRolledBackToo(): void
+    {
+        $server = $this->application('redis', [
+            '/leave' => '$bank->command("MULTI"); $bank->command("INCR", "a0"); note(1); gate(park: true);',
+            '/next' => 'note(2); $bank->command("MULTI"); $bank->command("INCR", "a1"); $bank->command("EXEC");',
+        ]);
+        $server->expectLog(self::OPEN_TRANSACTION, times: 1)->expectLog(self::RECYCLE, times: 1);
+        $clients = [$this->beginParked($server, '/leave'), $this->beginParked($server, '/next')];
+        $server->gate()->open();
+        $this->assertSame([200, 200], array_map(fn ($client) => $client->read()->status, $clients));
+        $this->assertSame([0, 1], array_slice($this->outside->balances(), 0, 2));
+    }
+
     public function testAWatchEndsWithItsRequest(): void
     {
         $server = $this->application('redis', [
@@ -328,6 +341,16 @@ final class SharedConnectionTest extends DatabaseCase
         $this->assertStringStartsWith('Yoke\ConnectionException', $server->get('/next')->body);
         $this->assertSame('next', $server->get('/next')->body);
         $server->get('/fail');
+        $this->assertSame('next', $server->get('/next')->body);
+    }
+
+    public function testNorIsAReplyOfRedisThatARequestEndedWithoutReading(): void
+    {
+        $server = $this->application('stream', [
+            '/leave' => '$bank->echo("first"); $bank->send("ECHO", "secret"); exit;',
+            '/next' => 'echo $bank->echo("next");',
+        ]);
+        $server->expectLog(self::RECYCLE, times: 1)->get('/leave');
         $this->assertSame('next', $server->get('/next')->body);
     }
 

@@ -71,7 +71,7 @@ static bool await(zend_long id, double timeout, zval *value)
                 NULL);
             return false;
         }
-        if (!promises_wait(until_ns))
+        if (!promises_wait_for(promise, until_ns))
             return false;
     }
     return false;

@@ -3,10 +3,11 @@
 #include "base/clock.h"
 #include "engine/guard.h"
 #include "engine/scheduler.h"
+#include "engine/tasks/tasks.h"
 
 #include <zend_exceptions.h>
 
-/* A wait for a session can close a cycle later, and knows nothing of locks. */
+/* A wait for a session or a task can close a cycle later, and knows nothing of locks. */
 #define CYCLE_SEARCH_INTERVAL_NS (500 * NS_PER_MS)
 
 zend_class_entry *lock_exception_class;
@@ -38,6 +39,8 @@ static bool can_come_free(struct lock *lock) // NOLINT(misc-no-recursion): once 
     lock->last_search = searches;
     for (struct list *link = lock->grants.next; link != &lock->grants; link = link->next) {
         const struct request *holder = CONTAINER_OF(link, struct grant, in_lock)->request;
+        for (const struct request *task; (task = task_awaited_by(holder)) != NULL;)
+            holder = task;
         if (holder->awaited_request != NULL && !holder->is_woken)
             holder = holder->awaited_request;
         if (holder->awaited_lock == NULL || can_come_free(holder->awaited_lock))

@@ -4,7 +4,8 @@
 
 enum {
     MAY_BE_QUEUING = 1,
-    IS_WATCHING = 2
+    IS_WATCHING = 2,
+    IN_RAW_MULTI = 4, /* begun by rawCommand(), so phpredis does not know of it */
 };
 
 static zend_long ask(const struct connection *connection, const char *method)
@@ -25,7 +26,7 @@ static enum connection_status status(struct connection *connection)
 {
     if (handles_root(connection) == NULL)
         return CONNECTION_CLOSED;
-    if ((connection->marks & MAY_BE_QUEUING) && ask(connection, "getmode") != 0)
+    if ((connection->marks & IN_RAW_MULTI) || ((connection->marks & MAY_BE_QUEUING) && ask(connection, "getmode") != 0))
         return CONNECTION_IN_TRANSACTION;
     connection->marks &= ~(uint32_t)MAY_BE_QUEUING;
     return connection->marks & IS_WATCHING ? CONNECTION_ENGAGED : CONNECTION_IDLE;
@@ -40,8 +41,27 @@ static void tidy(struct connection *connection)
 static void roll_back(struct connection *connection)
 {
     ask(connection, "discard");
+    if (connection->marks & IN_RAW_MULTI) {
+        zval result;
+        connection_ask("redis", handles_root(connection), "rawcommand", "DISCARD", &result);
+        if (Z_TYPE(result) > IS_FALSE)
+            connection->marks &= ~(uint32_t)IN_RAW_MULTI;
+        zval_ptr_dtor(&result);
+    }
     /* Discarding a pipeline sends nothing, so what was watched before it still is. */
     ask(connection, "unwatch");
+}
+
+static void note_raw_command(struct connection *connection, const zend_string *name)
+{
+    if (zend_string_equals_literal_ci(name, "multi"))
+        connection->marks |= IN_RAW_MULTI;
+    else if (zend_string_equals_literal_ci(name, "watch"))
+        connection->marks |= IS_WATCHING;
+    else if (zend_string_equals_literal_ci(name, "unwatch"))
+        connection->marks &= ~(uint32_t)IS_WATCHING;
+    else if (zend_string_equals_literal_ci(name, "exec") || zend_string_equals_literal_ci(name, "discard"))
+        connection->marks &= ~(uint32_t)(IN_RAW_MULTI | IS_WATCHING);
 }
 
 static void observe(struct connection *connection, zend_execute_data *call, zval *result)
@@ -53,6 +73,10 @@ static void observe(struct connection *connection, zend_execute_data *call, zval
         connection->marks |= IS_WATCHING;
     else if (role == ROLE_END)
         connection->marks &= ~(uint32_t)IS_WATCHING;
+    else if (role == ROLE_CLOSE)
+        connection->marks &= ~(uint32_t)IN_RAW_MULTI;
+    else if (role == ROLE_SEND && Z_TYPE_P(clients_argument(call, 1)) == IS_STRING)
+        note_raw_command(connection, Z_STR_P(clients_argument(call, 1)));
 }
 
 /* With its own pool, which is the default, phpredis lends a persistent socket to one object at a time. */
@@ -75,6 +99,7 @@ const struct client client_redis = {
             {"redis::*open", ROLE_CONNECT},
             {"*::close", ROLE_CLOSE},
             {"*::__destruct", ROLE_DESTRUCT},
+            {"redis::rawcommand", ROLE_SEND},
             {"*::multi", ROLE_BEGIN},
             {"*::pipeline", ROLE_BEGIN},
             {"*::watch", ROLE_WATCH},

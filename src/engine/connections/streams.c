@@ -14,6 +14,7 @@ enum {
     IN_MULTI = 4,
     IS_WATCHING = 8,
     HAS_WRITTEN = 16,
+    SPOKE_TO_REDIS = 32,
 };
 
 static const struct client client_stream;
@@ -146,15 +147,17 @@ static enum connection_status status(struct connection *connection)
 }
 
 /*
- * A request that ran to its end may have written what needs no reply. One that did not may have left a reply on its
- * way, unless the socket is one that nobody reads, such as a log's. One that was stopped from outside may even have
- * been between two replies.
+ * A request that ran to its end may have written what needs no reply, though not to Redis, which answers everything.
+ * One that did not may have left a reply on its way, unless the socket is one that nobody reads, such as a log's. One
+ * that was stopped from outside may even have been between two replies.
  */
 static void tidy(struct connection *connection)
 {
     const struct outcome *outcome = &current_request->outcome;
-    bool was_interrupted = outcome->failure != NULL || outcome->is_neutral || (connection->marks & GAVE_UP_READING);
-    bool was_stopped = outcome->expiries > 0 || outcome->was_cancelled || outcome->ran_out_of_memory;
+    bool was_interrupted =
+        outcome->failure != NULL || outcome->is_neutral || (connection->marks & (GAVE_UP_READING | SPOKE_TO_REDIS));
+    bool was_stopped =
+        outcome->expiries > 0 || outcome->was_cancelled || outcome->lost_its_caller || outcome->ran_out_of_memory;
     enum connection_status found = status(connection);
     if (!(was_interrupted && found == CONNECTION_ENGAGED) &&
         !(was_stopped && found == CONNECTION_IDLE && (connection->marks & HAS_WRITTEN)))
@@ -197,6 +200,7 @@ static long take_resp_number(const char **next, const char *end, char prefix)
 
 static void note_redis_command(struct connection *connection, struct span name)
 {
+    connection->marks |= SPOKE_TO_REDIS;
     if (span_equals_folded(name, SPAN("multi")))
         connection->marks |= IN_MULTI;
     else if (span_equals_folded(name, SPAN("watch")))

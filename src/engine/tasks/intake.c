@@ -187,6 +187,11 @@ bool intake_is_cancelled(const struct channel_job *job)
     return channel_job_client_gone(job) || is_orphaned(lane_of(job));
 }
 
+bool intake_is_own(const struct channel_job *job)
+{
+    return seat_of(lane_of(job)) == worker.post.seat && !is_orphaned(lane_of(job));
+}
+
 struct task_overflow intake_overflow(const struct channel_job *job)
 {
     const struct lane *lane = lane_of(job);

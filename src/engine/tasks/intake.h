@@ -19,6 +19,7 @@ bool intake_take(bool is_busy, struct channel_job *job);
 
 /* The rest are for a job from intake_take(). */
 bool intake_is_cancelled(const struct channel_job *job);
+bool intake_is_own(const struct channel_job *job); /* this worker started it */
 struct task_overflow intake_overflow(const struct channel_job *job);
 
 /* Tells the supervisor which task runs now. */

@@ -117,6 +117,17 @@ bool promises_wait(uint64_t until_ns)
     return result != WAIT_CANCELLED;
 }
 
+bool promises_wait_for(const struct promise *promise, uint64_t until_ns)
+{
+    struct request *request = current_request;
+    if (request == NULL)
+        return promises_wait(until_ns);
+    request->awaited_task = promise->slot + 1;
+    bool may_go_on = promises_wait(until_ns);
+    request->awaited_task = 0;
+    return may_go_on;
+}
+
 bool promises_are_awaited(void)
 {
     return awaiting_count > 0;

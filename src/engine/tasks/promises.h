@@ -14,6 +14,9 @@ struct promise *promises_find(zend_long id);
 /* Waits until some promise may have settled. Returns false with an exception thrown if the code must not go on. */
 bool promises_wait(uint64_t until_ns);
 
+/* The same for a caller that needs this very one, so that a cycle of waits through it can be found. */
+bool promises_wait_for(const struct promise *promise, uint64_t until_ns);
+
 /* Consumes a settled promise that has not failed. Returns false with an exception thrown. */
 bool promises_take_value(zend_long id, zval *value);
 

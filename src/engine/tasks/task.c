@@ -28,7 +28,6 @@ struct task {
     char *failure;
     bool has_result;
     bool can_be_cancelled;
-    bool was_cancelled;
 };
 
 static WORKER_LOCAL struct list tasks;
@@ -159,6 +158,8 @@ static void run(void)
     while (!guard_call(release_values))
         explain_abrupt_end(task);
     task->can_be_cancelled = false;
+    /* As after a request's uncaught exception, it may have left an exchange half done. */
+    task->request->outcome.is_neutral |= task->failure != NULL;
 }
 
 void task_open(struct request *request, const struct channel_job *job, uint64_t now_ns)
@@ -176,9 +177,21 @@ void task_wake_cancelled(void)
 {
     for (struct list *link = tasks.next; link != NULL && link != &tasks; link = link->next) {
         struct task *task = CONTAINER_OF(link, struct task, link);
-        if (!task->was_cancelled && intake_is_cancelled(&task->request->job))
+        if (!task->request->outcome.lost_its_caller && intake_is_cancelled(&task->request->job))
             scheduler_rouse(task->request);
     }
+}
+
+const struct request *task_awaited_by(const struct request *request)
+{
+    if (request->awaited_task == 0 || request->is_woken)
+        return NULL;
+    for (struct list *link = tasks.next; link != NULL && link != &tasks; link = link->next) {
+        const struct request *candidate = CONTAINER_OF(link, struct task, link)->request;
+        if (candidate->job.slot_index + 1 == request->awaited_task && intake_is_own(&candidate->job))
+            return candidate;
+    }
+    return NULL;
 }
 
 bool task_is_unwinding(const struct request *request)
@@ -190,15 +203,15 @@ bool task_is_unwinding(const struct request *request)
 bool task_enforce(struct request *request)
 {
     struct task *task = request->task;
-    if (!task->can_be_cancelled || task->was_cancelled || worker.is_forked_child || EG(exception) != NULL ||
-        guard_is_cleaning_up() || !intake_is_cancelled(&request->job))
+    if (!task->can_be_cancelled || request->outcome.lost_its_caller || worker.is_forked_child ||
+        EG(exception) != NULL || guard_is_cleaning_up() || !intake_is_cancelled(&request->job))
         return false;
     /* The next check of the interrupt finds another instruction. */
     if (!unwind_prepare()) {
         zend_atomic_bool_store_ex(&EG(vm_interrupt), true);
         return false;
     }
-    task->was_cancelled = true;
+    request->outcome.lost_its_caller = true;
     task_set_time_limit(TASK_GRACE_SECONDS);
     async_exception_create(&task->cancellation, SPAN(CANCELLED));
     Z_ADDREF(task->cancellation);
@@ -232,7 +245,7 @@ void task_end(struct request *request)
 {
     struct task *task = request->task;
     deadline_check_cut_socket(request);
-    if (task->was_cancelled && request->outcome.expiries > 0)
+    if (request->outcome.lost_its_caller && request->outcome.expiries > 0)
         counter_add(&link_totals()->stranded, 1);
     counter_set(&worker.vitals->in_flight, worker.in_flight - 1);
     intake_end(&request->job, write_result(task));

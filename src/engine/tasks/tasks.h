@@ -34,5 +34,8 @@ void task_open(struct request *request, const struct channel_job *job, uint64_t 
 bool task_enforce(struct request *request);
 bool task_is_unwinding(const struct request *request);
 
+/* The task that a parked task awaits, if it runs on this worker too; otherwise NULL. */
+const struct request *task_awaited_by(const struct request *request);
+
 /* Once its state has ended: sends the result. */
 void task_end(struct request *request);
