@@ -73,11 +73,6 @@ abstract class FatalCase extends ServerTestCase
         return array_filter(array_combine($reasons, array_map($count, $reasons)));
     }
 
-    protected function requirePhpAllocator(): void
-    {
-        $this->requirePhpAllocator();
-    }
-
     /** PHP has a message of its own on stderr for its hard limit, in the releases that have one. */
     protected function expectOutOfMemory(Server $server): Server
     {
