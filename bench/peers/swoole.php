@@ -14,7 +14,8 @@ $server->set([
     'open_http2_protocol' => getenv('BENCH_HTTP2') === '1',
     'log_level' => SWOOLE_LOG_WARNING,
 ]);
-if ($mode === SWOOLE_PROCESS) {
+// Over HTTP/2, Swoole must keep each connection on one worker.
+if ($mode === SWOOLE_PROCESS && getenv('BENCH_HTTP2') !== '1') {
     $server->set(['dispatch_mode' => SWOOLE_DISPATCH_IDLE_WORKER]);
 }
 

@@ -13,7 +13,7 @@ TEST_PACKAGES=(
     libcmocka-dev phpunit nginx php-fpm php-redis redis-server php-curl php-mbstring php-xml php-sqlite3
     curl openssl nghttp2-client
     prometheus strace zstd brotli
-    mariadb-server postgresql php-mysql php-pgsql
+    mariadb-server postgresql php-predis php-mysql php-pgsql
 )
 WORDPRESS_PACKAGES=(wordpress wordpress-theme-twentytwentythree mariadb-server php-mysql php-gd)
 BROWSER_PACKAGES=(chromium chromium-driver "${WORDPRESS_PACKAGES[@]}")

@@ -68,6 +68,23 @@ final class ConnectionPoolTest extends DatabaseCase
         $this->assertSame('9', $server->get('/count')->body);
     }
 
+    public static function oneClientForEachServer(): array
+    {
+        return self::cases('pdo_mysql', 'pgsql', 'redis');
+    }
+
+    /** @dataProvider oneClientForEachServer */
+    #[DataProvider('oneClientForEachServer')]
+    public function testRequestsSucceedAfterTheDatabaseRestarts(string $kind): void
+    {
+        $server = $this->application($kind, [
+            '/' => self::BORROW . '$bank->id(); echo OxPHP\Server\Worker::current()->requestCount();',
+        ], self::POOL);
+        $this->assertResponse(200, '2', $server->get());
+        Databases::restart(Databases::serverOf($kind));
+        $this->assertResponse(200, '3', $server->get());
+    }
+
     public function testAnIdleConnectionIsClosedWithoutAnyRequest(): void
     {
         $server = $this->application('stream', ['/' => self::BORROW . 'echo $bank->id();'], '$pool = new Yoke\Pool(fn () => Bank::connect(), 2, 0.1);', sockets: 0);

@@ -237,6 +237,27 @@ final class SharedConnectionTest extends DatabaseCase
         $this->assertSame([0, 1], array_slice($this->outside->balances(), 0, 2));
     }
 
+    public function testRedisRepliesDoNotCrossOnOnePredisClient(): void
+    {
+        $server = $this->application('stream', [
+            '/' => '$redis->set("name", $_GET["name"]); $redis->blpop(["nothing"], 0.01); echo $redis->get("name");',
+        ], 'require "/usr/share/php/Predis/autoload.php";
+            $redis = new Predis\Client("tcp://' . Databases::HOST . ':" . getenv("DB_ADDRESS"));', ini: ['error_reporting' => E_ALL & ~E_DEPRECATED]);
+        $names = array_map(fn ($number) => "user$number", range(1, 20));
+        $responses = $server->getAll(array_map(fn ($name) => "/?name=$name", $names));
+        $this->assertSame($names, array_column($responses, 'body'));
+    }
+
+    public function testAnInlineMultiIsATransactionToo(): void
+    {
+        $server = $this->application('stream', [
+            '/leave' => 'fwrite($socket, "MULTI\r\n"); echo fgets($socket);',
+            '/next' => 'fwrite($socket, "PING\r\n"); echo fgets($socket);',
+        ], '$socket = stream_socket_client("tcp://' . Databases::HOST . ':" . getenv("DB_ADDRESS"));');
+        $server->expectLog(self::OPEN_TRANSACTION, times: 1)->expectLog(self::RECYCLE, times: 1);
+        $this->assertSame(["+OK\r\n", "+PONG\r\n"], [$server->get('/leave')->body, $server->get('/next')->body]);
+    }
+
     public function testAWatchEndsWithItsRequest(): void
     {
         $server = $this->application('redis', [

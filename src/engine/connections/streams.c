@@ -215,6 +215,10 @@ static void note_redis_commands(struct connection *connection, const zend_string
 {
     const char *next = ZSTR_VAL(bytes);
     const char *end = next + ZSTR_LEN(bytes);
+    /* Inline commands count only from MULTI on, since other protocols have a "watch" of their own. */
+    struct span line = {next, strcspn(next, "\r\n")};
+    if (span_equals_folded(line, SPAN("multi")) || (connection->marks & IN_MULTI))
+        note_redis_command(connection, line);
     for (long words; (words = take_resp_number(&next, end, '*')) > 0;) {
         for (long i = 0; i < words; i++) {
             long length = take_resp_number(&next, end, '$');

@@ -10,6 +10,8 @@ final class Databases
 
     /** name => [Process, address] */
     private static array $running = [];
+    /** name => a function that starts it and waits until it answers */
+    private static array $starters = [];
 
     /** The variables that fixtures/connections/clients.php needs for a kind of client. */
     public static function environment(string $kind): array
@@ -37,6 +39,14 @@ final class Databases
         return (self::$running[$server] ??= self::$server(new Folder()))[1];
     }
 
+    /** Shuts a server down, with its clients still connected, and starts it on the same port and data. */
+    public static function restart(string $server): void
+    {
+        self::$running[$server][0]->signal($server === 'postgres' ? SIGINT : SIGTERM);
+        self::$running[$server][0]->wait(60);
+        self::$running[$server][0] = self::$starters[$server]();
+    }
+
     public static function stopAll(): void
     {
         foreach (self::$running as $name => [$process]) {
@@ -56,28 +66,34 @@ final class Databases
         return explode(':', stream_socket_get_name($socket, false))[1];
     }
 
-    private static function await(Process $process, callable $connect): mixed
+    private static function start(string $server, array $command, Folder $folder, callable $connect): Process
     {
-        return Wait::until(function () use ($process, $connect) {
-            try {
-                return $connect();
-            } catch (\PDOException) {
-                return $process->isRunning() ? null : throw new \RuntimeException($process->stderr());
-            }
-        }, 'the database to start', 60);
+        self::$starters[$server] = function () use ($command, $folder, $connect) {
+            $process = new Process($command, cwd: $folder->path);
+            Wait::until(function () use ($process, $connect) {
+                try {
+                    return $connect($process);
+                } catch (\PDOException) {
+                    return $process->isRunning() ? null : throw new \RuntimeException($process->stderr());
+                }
+            }, 'the database to start', 60);
+            return $process;
+        };
+        return self::$starters[$server]();
     }
 
     private static function mariadb(Folder $folder): array
     {
         $port = self::freePort();
-        $process = new Process([
+        $connect = fn () => new \PDO("mysql:unix_socket=$folder->path/socket");
+        $process = self::start('mariadb', [
             'mariadbd', '--no-defaults', '--user=' . posix_getpwuid(posix_geteuid())['name'],
             '--datadir=' . $folder->makeDirectory('data'), "--socket=$folder->path/socket", "--tmpdir=$folder->path",
             '--bind-address=' . self::HOST, "--port=$port", '--skip-grant-tables', '--skip-name-resolve',
             '--innodb-log-file-size=4M', '--innodb-buffer-pool-size=16M', '--innodb-flush-log-at-trx-commit=0',
             '--innodb-use-native-aio=0', '--debug-no-sync', '--max-connections=500',
-        ]);
-        self::await($process, fn () => new \PDO("mysql:unix_socket=$folder->path/socket"))->exec('CREATE DATABASE test');
+        ], $folder, $connect);
+        $connect()->exec('CREATE DATABASE test');
         return [$process, $port];
     }
 
@@ -92,11 +108,12 @@ final class Databases
         $result = Process::run($init, cwd: $folder->path, seconds: 60);
         $result->exitCode === 0 || throw new \RuntimeException($result->stderr);
         $port = self::freePort();
-        $process = new Process(
+        $process = self::start(
+            'postgres',
             [...$user, "$bin/postgres", '-D', $data, '-F', '-h', self::HOST, '-p', $port, '-k', $folder->path],
-            cwd: $folder->path,
+            $folder,
+            fn () => new \PDO("pgsql:host=$folder->path;port=$port;user=test;dbname=postgres"),
         );
-        self::await($process, fn () => new \PDO("pgsql:host=$folder->path;port=$port;user=test;dbname=postgres"));
         return [$process, $port];
     }
 
@@ -109,11 +126,10 @@ final class Databases
         do {
             [$port, $tlsPort] = [self::freePort(), self::freePort()];
         } while ($port === $tlsPort);
-        $process = new Process([
+        $process = self::start('redis', [
             'redis-server', '--bind', self::HOST, '--port', $port, '--save', '', '--protected-mode', 'no', '--hz', 500,
             '--tls-port', $tlsPort, '--tls-cert-file', 'certificate', '--tls-key-file', 'key', '--tls-auth-clients', 'no',
-        ], cwd: $folder->path);
-        self::await($process, fn () => str_contains($process->stdout(), 'Ready to accept connections'));
+        ], $folder, fn ($process) => str_contains($process->stdout(), 'Ready to accept connections'));
         return [$process, $port, $tlsPort];
     }
 
