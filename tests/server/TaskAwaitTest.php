@@ -226,7 +226,7 @@ final class TaskAwaitTest extends TaskCase
             PHP]));
     }
 
-    public function testUnderHooksTasksOverlapAndAnAwaitGivesUpAnIdleConnection(): void
+    public function testUnderHooksTasksOverlap(): void
     {
         $server = $this->pool(<<<'PHP'
             $sleeper = oxphp_async(fn () => sleep(600));
@@ -236,16 +236,9 @@ final class TaskAwaitTest extends TaskCase
             $peer = stream_socket_accept($listener);
             task(fn () => 'runs while both wait');
             fwrite($peer, "reply\n");
-            return [oxphp_async_await_race([$sleeper, $reader]), task(fn () => [ping(), oxphp_async_await(oxphp_async(ping(...)), 5)])];
-            PHP, env: ['RUNTIME_HOOKS' => 'all', 'ASYNC_BOOTSTRAP' => 'ping.php', 'REDIS' => $this->redis()], files: ['ping.php' => <<<'PHP'
-            <?php
-            function ping() {
-                $GLOBALS['redis'] ??= stream_socket_client('unix://' . getenv('REDIS'));
-                fwrite($GLOBALS['redis'], "PING\r\n");
-                return fgets($GLOBALS['redis']);
-            }
-            PHP])->allowDescriptors(1);
-        $this->assertSame([['id' => 2, 'value' => "reply\n"], ["+PONG\r\n", "+PONG\r\n"]], $server->get()->json());
+            return oxphp_async_await_race([$sleeper, $reader]);
+            PHP, env: ['RUNTIME_HOOKS' => 'all']);
+        $this->assertSame(['id' => 2, 'value' => "reply\n"], $server->get()->json());
     }
 
     public function testAnAwaitBlocksWhereItCannotPark(): void

@@ -1,7 +1,6 @@
 /* oxphp_async() and the ways to await. */
 #include "base/clock.h"
 #include "engine/api/api.h"
-#include "engine/connections/connection.h"
 #include "engine/tasks/exceptions.h"
 #include "engine/tasks/promises.h"
 
@@ -18,14 +17,6 @@ static bool check_pool(void)
         async_throw("%s(): tasks cannot be used in a preload script or a forked child", get_active_function_name());
     else
         outbox_collect();
-    return EG(exception) == NULL;
-}
-
-/* As for a sleep: a neighbour, or on a task worker the awaited task itself, may need a connection that is idle here. */
-static bool begin_await(void)
-{
-    if (check_pool())
-        connections_yield();
     return EG(exception) == NULL;
 }
 
@@ -184,7 +175,7 @@ static ZEND_FUNCTION(oxphp_async_await)
     zend_long id;
     double timeout = 0;
     bool is_null;
-    if (zend_parse_parameters(ZEND_NUM_ARGS(), "l|d!", &id, &timeout, &is_null) == SUCCESS && begin_await())
+    if (zend_parse_parameters(ZEND_NUM_ARGS(), "l|d!", &id, &timeout, &is_null) == SUCCESS && check_pool())
         await(id, timeout, return_value);
 }
 
@@ -192,7 +183,7 @@ static bool parse_list(zend_execute_data *execute_data, HashTable **ids, double 
 {
     bool is_null;
     *timeout = 0;
-    return zend_parse_parameters(ZEND_NUM_ARGS(), "h|d!", ids, timeout, &is_null) == SUCCESS && begin_await();
+    return zend_parse_parameters(ZEND_NUM_ARGS(), "h|d!", ids, timeout, &is_null) == SUCCESS && check_pool();
 }
 
 static ZEND_FUNCTION(oxphp_async_await_all)
