@@ -107,7 +107,8 @@ final class TaskCodeTest extends TaskCase
             mt_srand(7);
             $random = function ($depth) use (&$random) {
                 $array = [];
-                for ($n = $depth > 0 ? mt_rand(0, 5) : 0; $n > 0; $n--) {
+                // Not a counting loop, whose variable PHP 8.2's tracing JIT loses here, in the php command too.
+                foreach (array_fill(0, $depth > 0 ? mt_rand(0, 5) : 0, null) as $_) {
                     $array[[count($array), mt_rand(-9, 9), chr(mt_rand(0, 255)) . 'k', ''][mt_rand(0, 3)]] = $random($depth - 1);
                 }
                 return [null, true, false, PHP_INT_MIN, mt_rand(), -0.0, INF, NAN, 0.1 + 0.2, '', "\0\xff", $array, $array, $array, array_values($array)][mt_rand(0, 14)];
