@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Withdrawn requests keep their place in the ring until the head passes them. */
@@ -25,23 +26,18 @@ struct layout {
     size_t end;
 };
 
-static size_t round_up(size_t size, size_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
-
 static struct layout layout_of(struct channel_geometry geometry)
 {
     size_t slots = (size_t)geometry.loops * geometry.slots_per_loop;
     struct layout layout = {.ring_entries = RING_MIN_ENTRIES};
     while (layout.ring_entries < (size_t)geometry.queue_capacity * RING_ENTRIES_PER_QUEUED_REQUEST)
         layout.ring_entries *= 2;
-    layout.mailbox_bytes = round_up(sizeof(struct channel_mailbox) + geometry.slots_per_loop / 8, CHANNEL_CACHE_LINE);
+    layout.mailbox_bytes = roundup(sizeof(struct channel_mailbox) + geometry.slots_per_loop / 8, CHANNEL_CACHE_LINE);
     layout.ring = sizeof(struct channel_queue);
     layout.mailboxes = layout.ring + layout.ring_entries * sizeof(uint32_t);
     layout.seats = layout.mailboxes + geometry.loops * layout.mailbox_bytes;
     layout.slots = layout.seats + geometry.seats * sizeof(struct channel_seat);
-    layout.areas = round_up(layout.slots + slots * sizeof(struct channel_slot), CHANNEL_SLOT_BYTES);
+    layout.areas = roundup(layout.slots + slots * sizeof(struct channel_slot), CHANNEL_SLOT_BYTES);
     layout.end = layout.areas + slots * CHANNEL_SLOT_BYTES;
     return layout;
 }

@@ -3,8 +3,6 @@
 #include "engine/hooks/functions.h"
 #include "engine/state/kinds.h"
 
-extern int _nl_msg_cat_cntr; // NOLINT: see locale.c
-
 struct environment {
     char **entries;
     HashTable settings; /* the entries that were set through it, by name; it owns them */
@@ -33,7 +31,7 @@ static void install(char **entries, const struct environment *changes)
     environment_set(entries);
     if (zend_hash_str_exists(&changes->settings, ZEND_STRL("TZ")))
         tzset();
-    __atomic_add_fetch(&_nl_msg_cat_cntr, 1, __ATOMIC_RELAXED);
+    locale_forget_translations();
 }
 
 /* A setting without "=" removes the variable. */

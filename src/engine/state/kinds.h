@@ -49,6 +49,9 @@ void environment_isolate_requests(void);
 void environment_end_request(void);
 void superglobals_give_server_to_filter(zend_array *server);
 
+/* Makes gettext look again, after a change to the locale or the environment. */
+void locale_forget_translations(void);
+
 /* Around the worker's PHP request, which is no visitor's. */
 void session_prepare_worker(void);
 void locale_prepare_worker(void);

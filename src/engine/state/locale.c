@@ -53,10 +53,15 @@ static char *describe(locale_t locale, int category)
     return answer;
 }
 
+void locale_forget_translations(void)
+{
+    __atomic_add_fetch(&_nl_msg_cat_cntr, 1, __ATOMIC_RELAXED);
+}
+
 static void use(locale_t locale)
 {
     uselocale(locale);
-    __atomic_add_fetch(&_nl_msg_cat_cntr, 1, __ATOMIC_RELAXED);
+    locale_forget_translations();
 }
 
 LIBC_OVERRIDE char *setlocale(int category, const char *name)
