@@ -122,6 +122,15 @@ final class TaskCodeTest extends TaskCase
             PHP, ini: ['memory_limit' => '256M']));
     }
 
+    public function testAnInstanceMethodCalledThroughItsClassIsRefusedAtTheCall(): void
+    {
+        $this->assertAllMatch(['*uses $this*', '*uses $this*', 'accepted'], $this->answer(
+            'return array_map(fn ($closure) => attempt(fn () => oxphp_async($closure) ? "accepted" : ""), (new Child())->closures());',
+            'class Base { function name() {} static function kind() {} }
+            class Child extends Base { function closures() { return [fn () => parent::name(), fn () => self::NAME(), fn () => parent::kind()]; } }',
+        ));
+    }
+
     public function testArgumentsAreCopiesAndMayBeNamed(): void
     {
         $this->assertSame([[1, 2, 9, ['d' => 4]], [[2], 1], [3, 3]], $this->answer(<<<'PHP'
@@ -223,7 +232,8 @@ final class TaskCodeTest extends TaskCase
             PHP, <<<'PHP'
             class Local {
                 function closure() { return fn () => 'unused $this is no obstacle'; }
-                function scoped() { return fn () => self::closure(); }
+                static function kind() {}
+                function scoped() { return fn () => self::kind(); }
             }
             PHP, env: ['ASYNC_MAX_PAYLOAD_BYTES' => '64K']));
     }

@@ -32,9 +32,25 @@ _Static_assert(!ZEND_USE_ABS_CONST_ADDR, "operands must be offsets, not addresse
 /* The code that this worker has received, by its bytes. */
 static WORKER_LOCAL HashTable *received;
 
+/* parent::method() and self::method() pass $this along without naming it. */
+static bool calls_instance_method(const zend_op_array *code)
+{
+    for (const zend_op *op = code->opcodes; code->scope != NULL && op < code->opcodes + code->last; op++) {
+        if (op->opcode != ZEND_INIT_STATIC_METHOD_CALL || op->op1_type != IS_UNUSED || op->op2_type != IS_CONST)
+            continue;
+        bool is_parent = (op->op1.num & ZEND_FETCH_CLASS_MASK) == ZEND_FETCH_CLASS_PARENT;
+        const zend_class_entry *class = is_parent ? code->scope->parent : code->scope;
+        const zend_function *method =
+            class != NULL ? zend_hash_find_ptr_lc(&class->function_table, Z_STR_P(RT_CONSTANT(op, op->op2))) : NULL;
+        if (method != NULL && !(method->common.fn_flags & ZEND_ACC_STATIC))
+            return true;
+    }
+    return false;
+}
+
 const char *bytecode_find_obstacle(const zend_op_array *code, bool has_this)
 {
-    if (has_this && (code->fn_flags & ZEND_ACC_USES_THIS))
+    if (has_this && ((code->fn_flags & ZEND_ACC_USES_THIS) || calls_instance_method(code)))
         return "uses $this, which cannot be sent. Pass what it needs as arguments";
     for (const zend_op *op = code->opcodes; op < code->opcodes + code->last; op++) {
         if (op->opcode == ZEND_DECLARE_CLASS || op->opcode == ZEND_DECLARE_CLASS_DELAYED ||
