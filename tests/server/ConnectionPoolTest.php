@@ -208,7 +208,7 @@ final class ConnectionPoolTest extends DatabaseCase
 
         $expected = array_fill(0, \Bank::ACCOUNTS, 0);
         foreach ($transfers as $n => ['from' => $from, 'to' => $to, 'fate' => $fate]) {
-            $this->assertSame(0, array_sum($this->outside->balances()));
+            $this->assertSame(0, $this->outside->total());
             $status = ['none' => 200, 'timeout' => 504][$fate] ?? 500;
             $this->assertResponse($status, $status === 200 ? "a{$n}b$n" : "a$n", $clients[$n]->read());
             $expected[$from] -= $status === 200 ? $n : 0;
