@@ -15,6 +15,7 @@ TEST_PACKAGES=(
     prometheus strace zstd brotli
     mariadb-server postgresql php-predis php-mysql php-pgsql
 )
+APPLICATION_PACKAGES=(composer unzip ca-certificates php-curl php-mbstring php-mysql php-xml)
 WORDPRESS_PACKAGES=(wordpress wordpress-theme-twentytwentythree mariadb-server php-mysql php-gd)
 BROWSER_PACKAGES=(chromium chromium-driver "${WORDPRESS_PACKAGES[@]}")
 FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" clang libclang-rt-dev nodejs)

@@ -1,0 +1,1 @@
+<form method="post"><input name="_token" value="{{ csrf_token() }}"></form>

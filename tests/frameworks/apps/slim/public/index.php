@@ -1,0 +1,5 @@
+<?php
+
+require dirname(__DIR__) . '/vendor/autoload.php';
+
+(require dirname(__DIR__) . '/app.php')[0]->run();
