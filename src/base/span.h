@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <string.h>
 
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
@@ -36,11 +37,34 @@ static inline char ascii_lower(char c)
     return c >= 'A' && c <= 'Z' ? (char)(c | 0x20) : c;
 }
 
+static inline uint64_t word_at(const char *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof(word));
+    return word;
+}
+
+/* ascii_lower() on eight bytes at once. */
+static inline uint64_t word_lower(uint64_t word)
+{
+    const uint64_t ones = UINT64_MAX / 255;
+    uint64_t low = word & ones * 0x7f;
+    return word | ((low + ones * (0x80 - 'A')) & ~(low + ones * (0x7f - 'Z')) & ~word & ones * 0x80) >> 2;
+}
+
 /* Compares in ASCII whatever the locale. `lower` must be in lower case. */
 static inline bool span_equals_folded(struct span text, struct span lower)
 {
     if (text.length != lower.length)
         return false;
+    if (text.length >= sizeof(uint64_t)) {
+        size_t last = text.length - sizeof(uint64_t);
+        for (size_t i = 0; i < last; i += sizeof(uint64_t)) {
+            if (word_lower(word_at(text.data + i)) != word_at(lower.data + i))
+                return false;
+        }
+        return word_lower(word_at(text.data + last)) == word_at(lower.data + last);
+    }
     for (size_t i = 0; i < text.length; i++) {
         if (ascii_lower(text.data[i]) != lower.data[i])
             return false;

@@ -2,14 +2,25 @@
 
 #include <stdio.h>
 
-/* A bit for each ASCII character: letters, digits and !#$%&'*+-.^_`|~ */
-static const uint64_t token_bytes[4] = {UINT64_C(0x03ff6cfa00000000), UINT64_C(0x57ffffffc7fffffe)};
-/* Letters, digits and !$%&'()*+,-.;=_~ */
-static const uint64_t host_bytes[4] = {UINT64_C(0x2bff7ff200000000), UINT64_C(0x47fffffe87fffffe)};
+enum {
+    TOKEN = 1, /* may be in a token */
+    HOST = 2,  /* may be in a host's name */
+    BOTH = TOKEN | HOST,
+};
 
-static bool is_in(const uint64_t set[4], char c)
+// clang-format off
+static const uint8_t byte_classes[256] = {
+    ['0' ... '9'] = BOTH, ['A' ... 'Z'] = BOTH, ['a' ... 'z'] = BOTH,
+    ['!'] = BOTH, ['$'] = BOTH, ['%'] = BOTH, ['&'] = BOTH, ['\''] = BOTH, ['*'] = BOTH, ['+'] = BOTH, ['-'] = BOTH,
+    ['.'] = BOTH, ['_'] = BOTH, ['~'] = BOTH,
+    ['#'] = TOKEN, ['^'] = TOKEN, ['`'] = TOKEN, ['|'] = TOKEN,
+    ['('] = HOST, [')'] = HOST, [','] = HOST, [';'] = HOST, ['='] = HOST,
+};
+// clang-format on
+
+static bool is_in(uint8_t class, char c)
 {
-    return set[(unsigned char)c / 64] >> (unsigned char)c % 64 & 1;
+    return byte_classes[(unsigned char)c] & class;
 }
 
 static bool is_digit(char c)
@@ -19,13 +30,13 @@ static bool is_digit(char c)
 
 bool http_is_token_byte(char c)
 {
-    return is_in(token_bytes, c);
+    return is_in(TOKEN, c);
 }
 
 size_t http_token_length(struct span text)
 {
     size_t length = 0;
-    while (length < text.length && is_in(token_bytes, text.data[length]))
+    while (length < text.length && is_in(TOKEN, text.data[length]))
         length++;
     return length;
 }
@@ -39,8 +50,7 @@ bool http_is_token(struct span text)
 static bool has_control_byte(const char *bytes)
 {
     const uint64_t ones = UINT64_MAX / 255;
-    uint64_t word;
-    memcpy(&word, bytes, sizeof(word));
+    uint64_t word = word_at(bytes);
     return (((word - ones * ' ') | ((word ^ ones * 0x7f) - ones)) & ~word & ones * 0x80) != 0;
 }
 
@@ -49,6 +59,8 @@ bool http_is_text(struct span text)
     size_t i = 0;
     while (i + sizeof(uint64_t) <= text.length && !has_control_byte(text.data + i))
         i += sizeof(uint64_t);
+    if (i > 0 && i + sizeof(uint64_t) > text.length && !has_control_byte(text.data + text.length - sizeof(uint64_t)))
+        return true;
     while (i < text.length && http_is_text_byte(text.data[i]))
         i++;
     return i == text.length;
@@ -58,7 +70,7 @@ static size_t host_length(struct span text)
 {
     size_t i = 0;
     if (text.length == 0 || text.data[0] != '[') {
-        while (i < text.length && is_in(host_bytes, text.data[i]))
+        while (i < text.length && is_in(HOST, text.data[i]))
             i++;
         return i;
     }

@@ -200,6 +200,26 @@ static void knows_each_class_of_bytes(void **state)
     }
 }
 
+static void folds_only_letters_wherever_they_stand(void **state)
+{
+    (void)state;
+    for (size_t length = 1; length <= 17; length++) {
+        for (size_t at = 0; at < length; at++) {
+            for (int byte = 0; byte < 256; byte++) {
+                char text[] = "ABCDEFGHIJKLMNOPQ";
+                char lower[] = "abcdefghijklmnopq";
+                text[at] = (char)byte;
+                lower[at] = (char)(byte | 0x20);
+                bool is_same = (byte >= 'A' && byte <= 'Z') || (byte & 0x20);
+                assert_int_equal(span_equals_folded((struct span){text, length}, (struct span){lower, length}),
+                                 is_same);
+                assert_int_equal(http_is_text((struct span){text, length}),
+                                 byte == '\t' || (byte >= ' ' && byte != 127));
+            }
+        }
+    }
+}
+
 static void judges_paths(void **state)
 {
     (void)state;
@@ -274,6 +294,7 @@ int main(void)
         cmocka_unit_test(does_not_read_checked_bytes_again),
         cmocka_unit_test(verdicts_do_not_depend_on_how_the_bytes_arrive),
         cmocka_unit_test(knows_each_class_of_bytes),
+        cmocka_unit_test(folds_only_letters_wherever_they_stand),
         cmocka_unit_test(judges_paths),
         cmocka_unit_test(formats_dates),
         cmocka_unit_test(decodes_chunks),
