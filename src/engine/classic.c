@@ -1,6 +1,7 @@
 #include "engine/classic.h"
 
 #include "engine/api/api.h"
+#include "engine/body.h"
 #include "engine/compat/opcache.h"
 #include "engine/compat/unwind.h"
 #include "engine/deadline.h"
@@ -145,6 +146,7 @@ static void forget_request(void)
 {
     SG(server_context) = NULL;
     api_forget_worker_instance();
+    body_trim();
     context_forget();
     environment_end_request();
     errors_reset();

@@ -1,6 +1,7 @@
 #include "engine/interpreter.h"
 
 #include "engine/api/api.h"
+#include "engine/body.h"
 #include "engine/classic.h"
 #include "engine/compat/libphp.h"
 #include "engine/compat/opcache.h"
@@ -53,7 +54,11 @@ static int send_headers(sapi_headers_struct *headers)
 static size_t read_body(char *buffer, size_t length)
 {
     /* A request that is over would drain the body, which the gateway has whole already. */
-    return request_with_client() != NULL && EG(active) ? request_read_body(current_request, buffer, length) : 0;
+    if (request_with_client() == NULL || !EG(active))
+        return 0;
+    if (SG(read_post_bytes) == 0)
+        body_lend_buffer();
+    return request_read_body(current_request, buffer, length);
 }
 
 static char *read_cookies(void)
@@ -109,6 +114,7 @@ void interpreter_start(const char *ini_lines)
     opcache_startup();
     repair_startup();
     function_hooks_startup();
+    body_startup();
     state_startup();
     connections_startup();
     worker_startup();

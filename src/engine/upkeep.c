@@ -1,6 +1,7 @@
 #include "engine/upkeep.h"
 
 #include "base/clock.h"
+#include "engine/body.h"
 #include "engine/compat/opcache.h"
 #include "engine/connections/pool.h"
 #include "engine/recycle.h"
@@ -61,6 +62,7 @@ void upkeep_run(uint64_t now_ns)
         zend_mm_gc(zend_mm_get_heap());
         malloc_trim(0);
     }
+    body_trim();
     opcache_check_restart();
     upkeep.due_ns = pools_expire(now_ns) || fiber_pool_is_large() ? now_ns + UPKEEP_INTERVAL_NS : CLOCK_NEVER;
 }

@@ -27,6 +27,18 @@ final class OverlapTest extends ServerTestCase
         }
     }
 
+    public function testLargeBodiesStayWithTheirRequests(): void
+    {
+        $server = $this->worker('$input = fopen("php://input", "r"); $start = fread($input, 10); gate(park: true);
+            echo md5($start . stream_get_contents($input)), md5(file_get_contents("php://input"));');
+        $bodies = array_map(fn ($length) => random_bytes($length), [300_000, 20_000, 100_000]);
+        $clients = array_map(fn ($body) => $server->connect()->send(Client::format('POST', '/', ['Content-Type' => 'text/plain'], $body)), $bodies);
+        $server->gate()->waitForArrival(3)->open();
+        foreach ($bodies as $i => $body) {
+            $this->assertSame(md5($body) . md5($body), $clients[$i]->read()->body);
+        }
+    }
+
     public function testHundredsParkAtOnce(): void
     {
         $server = $this->counting('while ($most < 300) oxphp_sleep(0.02)');
