@@ -9,6 +9,7 @@
 
 /* Room for a browser's headers, so that the copy need not grow. */
 #define USUAL_HEADER_COUNT 16
+#define HEADER_KEY_PLACES 128
 
 enum variable {
     METHOD,
@@ -33,6 +34,51 @@ static const char *const variable_names[VARIABLE_COUNT] = {
     "PHP_SELF",       "REQUEST_TIME", "REQUEST_TIME_FLOAT",
 };
 
+/* The names that browsers, API clients and proxies send. Their keys are made once. */
+static const char *const usual_headers[] = {
+    "accept",
+    "accept-encoding",
+    "accept-language",
+    "authorization",
+    "cache-control",
+    "connection",
+    "content-type",
+    "cookie",
+    "dnt",
+    "forwarded",
+    "host",
+    "if-modified-since",
+    "if-none-match",
+    "origin",
+    "pragma",
+    "priority",
+    "referer",
+    "sec-ch-ua",
+    "sec-ch-ua-mobile",
+    "sec-ch-ua-platform",
+    "sec-fetch-dest",
+    "sec-fetch-mode",
+    "sec-fetch-site",
+    "sec-fetch-user",
+    "traceparent",
+    "upgrade-insecure-requests",
+    "user-agent",
+    "via",
+    "x-csrf-token",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-port",
+    "x-forwarded-proto",
+    "x-real-ip",
+    "x-request-id",
+    "x-requested-with",
+};
+
+struct header_key {
+    struct span name;
+    zend_string *key;
+};
+
 /* Constant once built, and made of strings that are never counted, so that threads can share it. */
 static struct {
     zend_array environment;
@@ -43,7 +89,11 @@ static struct {
     zend_string *protocols[3];
     zend_string *schemes[2];
     zend_string *get;
+    struct header_key header_keys[HEADER_KEY_PLACES]; /* a hash table, with open addressing */
 } template;
+
+/* What the last request had in the variables that seldom change. In classic mode the heap does not last for that. */
+static WORKER_LOCAL zend_string *recent[VARIABLE_COUNT];
 
 static zval *put(zend_array *array, struct span name, struct span value)
 {
@@ -69,6 +119,35 @@ static struct span script_name(void)
         return span_of(entry);
     bool is_in_root = strncmp(entry, engine.setup.document_root, root_length) == 0 && entry[root_length] == '/';
     return span_of(is_in_root ? entry + root_length : strrchr(entry, '/'));
+}
+
+/* `key` has room for "HTTP_" and the name. Returns its length. */
+static size_t spell_key(char *key, struct span name)
+{
+    char *out = span_equals_folded(name, SPAN("content-type")) ? key : mempcpy(key, "HTTP_", strlen("HTTP_"));
+    for (size_t i = 0; i < name.length; i++)
+        *out++ = name.data[i] == '-' ? '_' : (char)zend_toupper_ascii(name.data[i]);
+    return (size_t)(out - key);
+}
+
+/* Its place, or the empty one where it would go. A name is never empty. */
+static struct header_key *find_header_key(struct span name)
+{
+    for (size_t place = name.length * 7 + (size_t)(name.data[name.length - 1] & 31) * 5;; place++) {
+        struct header_key *entry = &template.header_keys[place % HEADER_KEY_PLACES];
+        if (entry->key == NULL || span_equals_folded(name, entry->name))
+            return entry;
+    }
+}
+
+static void make_header_keys(void)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(usual_headers); i++) {
+        char key[64];
+        struct span name = span_of(usual_headers[i]);
+        *find_header_key(name) =
+            (struct header_key){name, libphp_permanent_string((struct span){key, spell_key(key, name)})};
+    }
 }
 
 void server_variables_startup(void)
@@ -101,6 +180,16 @@ void server_variables_startup(void)
     template.schemes[false] = libphp_permanent_string(SPAN("http"));
     template.schemes[true] = libphp_permanent_string(SPAN("https"));
     template.get = libphp_permanent_string(SPAN("GET"));
+    make_header_keys();
+}
+
+void server_variables_forget(void)
+{
+    for (size_t i = 0; i < VARIABLE_COUNT; i++) {
+        if (recent[i] != NULL)
+            zend_string_release(recent[i]);
+        recent[i] = NULL;
+    }
 }
 
 bool server_variables_is_inherited(const char *name, size_t length)
@@ -137,6 +226,21 @@ static void set_text(zend_array *array, enum variable which, struct span text)
     ZVAL_STRINGL_FAST(variable(array, which), text.data, text.length);
 }
 
+static void set_steady_text(zend_array *array, enum variable which, struct span text)
+{
+    zend_string *last = recent[which];
+    if (last != NULL && span_equals(text, (struct span){ZSTR_VAL(last), ZSTR_LEN(last)})) {
+        ZVAL_STR_COPY(variable(array, which), last);
+        return;
+    }
+    set_text(array, which, text);
+    if (worker.is_classic)
+        return;
+    recent[which] = zend_string_copy(Z_STR_P(variable(array, which)));
+    if (last != NULL)
+        zend_string_release(last);
+}
+
 static void add_text(zend_array *array, const char *name, zend_string *text)
 {
     zval value;
@@ -154,8 +258,8 @@ static void set_server_name(zend_array *array, struct span authority, bool is_se
         if (host.length + 1 < authority.length)
             port = (struct span){colon + 1, authority.length - host.length - 1};
     }
-    set_text(array, SERVER_NAME, host.length > 0 ? host : SPAN("localhost"));
-    set_text(array, SERVER_PORT, port);
+    set_steady_text(array, SERVER_NAME, host.length > 0 ? host : SPAN("localhost"));
+    set_steady_text(array, SERVER_PORT, port);
 }
 
 /* There is a PATH_INFO only when the URL spells out the script, as in /index.php/en. */
@@ -207,13 +311,21 @@ static bool is_plain_name(struct span name)
     return true;
 }
 
-static zend_string *variable_name(struct span prefix, struct span name)
+static bool is_passed_on(struct span name)
 {
-    zend_string *key = zend_string_alloc(prefix.length + name.length, false);
-    char *out = mempcpy(ZSTR_VAL(key), prefix.data, prefix.length);
-    for (size_t i = 0; i < name.length; i++)
-        *out++ = name.data[i] == '-' ? '_' : (char)zend_toupper_ascii(name.data[i]);
-    *out = '\0';
+    /* HTTP_PROXY would be taken for the setting of that name. */
+    return is_plain_name(name) && !span_equals_folded(name, SPAN("proxy")) &&
+           !span_equals_folded(name, SPAN("content-length"));
+}
+
+/* NULL for a header that PHP is not to see. */
+static zend_string *key_of_header(struct span name)
+{
+    zend_string *key = find_header_key(name)->key;
+    if (key != NULL || !is_passed_on(name))
+        return key;
+    key = zend_string_alloc(strlen("HTTP_") + name.length, false);
+    ZSTR_VAL(key)[spell_key(ZSTR_VAL(key), name)] = '\0';
     return key;
 }
 
@@ -236,25 +348,15 @@ static char *add_header(zend_array *array, uint32_t first_header, zend_string *k
     return Z_STRVAL_P(value);
 }
 
-static bool next_header(struct wire_fields *fields, struct field *field)
-{
-    while (wire_fields_next(fields, field) > 0) {
-        /* HTTP_PROXY would be taken for the setting of that name. */
-        if (is_plain_name(field->name) && !span_equals_folded(field->name, SPAN("proxy")) &&
-            !span_equals_folded(field->name, SPAN("content-length")))
-            return true;
-    }
-    return false;
-}
-
 static void add_headers(zend_array *array, const struct request *request, struct server_inputs *inputs)
 {
     struct field field;
-    for (struct wire_fields fields = request->fields; next_header(&fields, &field);) {
-        bool is_type = span_equals_folded(field.name, SPAN("content-type"));
-        zend_string *key = variable_name(is_type ? SPAN("") : SPAN("HTTP_"), field.name);
+    for (struct wire_fields fields = request->fields; wire_fields_next(&fields, &field) > 0;) {
+        zend_string *key = key_of_header(field.name);
+        if (key == NULL)
+            continue;
         char *value = add_header(array, template.request.nNumUsed, key, field);
-        if (is_type)
+        if (span_equals_folded(field.name, SPAN("content-type")))
             inputs->content_type = value;
         else if (span_equals_folded(field.name, SPAN("cookie")))
             inputs->cookies = value;
@@ -284,8 +386,8 @@ zend_array *server_variables_build(const struct request *request, struct server_
     ZVAL_INTERNED_STR(variable(array, PROTOCOL), template.protocols[facts->protocol]);
     ZVAL_INTERNED_STR(variable(array, SCHEME), template.schemes[facts->is_secure]);
     set_server_name(array, texts[WIRE_AUTHORITY], facts->is_secure);
-    set_text(array, SERVER_ADDRESS, texts[WIRE_LOCAL_ADDRESS]);
-    set_text(array, REMOTE_ADDRESS, texts[WIRE_REMOTE_ADDRESS]);
+    set_steady_text(array, SERVER_ADDRESS, texts[WIRE_LOCAL_ADDRESS]);
+    set_steady_text(array, REMOTE_ADDRESS, texts[WIRE_REMOTE_ADDRESS]);
     ZVAL_STR(variable(array, REMOTE_PORT), zend_long_to_str(facts->remote_port));
     ZVAL_LONG(variable(array, TIME), (zend_long)request->start_time);
     ZVAL_DOUBLE(variable(array, TIME_FLOAT), request->start_time);
@@ -314,8 +416,10 @@ zend_array *server_variables_headers(const struct request *request)
     zend_array *headers = zend_new_array(USUAL_HEADER_COUNT);
     zend_hash_real_init_mixed(headers);
     struct field field;
-    for (struct wire_fields fields = request->fields; next_header(&fields, &field);)
-        add_header(headers, 0, header_name(field.name), field);
+    for (struct wire_fields fields = request->fields; wire_fields_next(&fields, &field) > 0;) {
+        if (is_passed_on(field.name))
+            add_header(headers, 0, header_name(field.name), field);
+    }
     if (request->http.facts.has_body)
         add_text(headers, "Content-Length", zend_ulong_to_str(request->http.facts.body_length));
     /* A name that is all digits must be an integer key. */

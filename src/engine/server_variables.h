@@ -20,6 +20,9 @@ struct server_inputs {
 
 zend_array *server_variables_build(const struct request *request, struct server_inputs *inputs);
 
+/* Drops the strings that one request's array leaves for the next. */
+void server_variables_forget(void);
+
 /* Whether the name was in the environment when the engine started. */
 bool server_variables_is_inherited(const char *name, size_t length);
 

@@ -39,6 +39,9 @@ zend_object *context_object(void);
 /* The running request's $_SERVER as the server built it. Borrowed. */
 zend_array *sapi_server_variables(void);
 
+/* Runs a step in which PHP reads the client's input, as PHP does while it starts a request. */
+void sapi_take_input(void (*step)(void));
+
 /* Reads what is left of the body into php://input, before the slot is given up. */
 void sapi_keep_body(void);
 

@@ -38,6 +38,19 @@ static void add_credential(const char *name, const char *value)
     zend_hash_str_update(server, name, strlen(name), &text);
 }
 
+/* A client's oversized form is no reason to call an error handler that the application set up for its own code. */
+void sapi_take_input(void (*step)(void))
+{
+    int handler_mask = EG(user_error_handler_error_reporting);
+    EG(user_error_handler_error_reporting) = 0;
+    PG(during_request_startup) = true;
+    current_request->no_park_depth++;
+    step();
+    current_request->no_park_depth--;
+    PG(during_request_startup) = false;
+    EG(user_error_handler_error_reporting) = handler_mask;
+}
+
 static void activate(void)
 {
     struct request *request = request_with_client();
@@ -58,14 +71,7 @@ static void activate(void)
     SG(request_info).content_length = (zend_long)request->http.facts.body_length;
     SG(request_info).cookie_data = inputs.cookies;
 
-    /* A client's oversized form is no reason to call an error handler that the application set up for its own code. */
-    int handler_mask = EG(user_error_handler_error_reporting);
-    EG(user_error_handler_error_reporting) = 0;
-    PG(during_request_startup) = true;
-    sapi_activate();
-    PG(during_request_startup) = false;
-    EG(user_error_handler_error_reporting) = handler_mask;
-
+    sapi_take_input(sapi_activate);
     SG(global_request_time) = request->start_time;
     if (PG(expose_php) && !SG(headers_sent))
         sapi_add_header(SAPI_PHP_VERSION_HEADER, sizeof(SAPI_PHP_VERSION_HEADER) - 1, 1);
@@ -139,4 +145,5 @@ static void end(void)
         zend_array_release(server);
 }
 
-const struct state_kind state_sapi = {.name = "sapi", .adopt = adopt, .activate = activate, .end = end};
+const struct state_kind state_sapi = {
+    .name = "sapi", .adopt = adopt, .activate = activate, .end = end, .restore = server_variables_forget};

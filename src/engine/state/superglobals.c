@@ -9,6 +9,8 @@
 #include <SAPI.h>
 #include <php_variables.h>
 
+#include <dlfcn.h>
+
 enum superglobal {
     GET,
     POST,
@@ -25,6 +27,12 @@ struct filter_arrays {
     zval post, get, cookie, env, server;
 };
 
+static unsigned (*php_input_filter)(int source, const char *name, char **value, size_t length, size_t *new_length);
+static bool filter_only_copies; /* ext/filter alone sees the input, and is set to change none of it */
+
+static WORKER_LOCAL bool is_filter_bypassed;
+static WORKER_LOCAL bool has_filter_missed_input;
+static WORKER_LOCAL uint32_t last_places[SUPERGLOBAL_COUNT]; /* in the symbol table, which can be rearranged */
 static WORKER_LOCAL zend_auto_global *definitions[SUPERGLOBAL_COUNT];
 static WORKER_LOCAL size_t own_count; /* $_ENV is the request's own only with auto_globals_jit=0 */
 static WORKER_LOCAL zval bootstrap_values[SUPERGLOBAL_COUNT];
@@ -34,8 +42,12 @@ static WORKER_LOCAL struct filter_arrays *filter;
 static zval *variable(enum superglobal which)
 {
     zend_string *name = definitions[which]->name;
-    zval *value = zend_hash_find_known_hash(&EG(symbol_table), name);
-    return EXPECTED(value != NULL) ? value : zend_hash_add_new(&EG(symbol_table), name, &EG(uninitialized_zval));
+    Bucket *bucket = EG(symbol_table).arData + last_places[which];
+    if (UNEXPECTED(last_places[which] >= EG(symbol_table).nNumUsed || bucket->key != name || Z_ISUNDEF(bucket->val))) {
+        bucket = (Bucket *)zend_hash_lookup(&EG(symbol_table), name);
+        last_places[which] = (uint32_t)(bucket - EG(symbol_table).arData);
+    }
+    return &bucket->val;
 }
 
 /* PHP builds $_REQUEST when it first loads a script that names it. Until then it must stay out of the table. */
@@ -89,6 +101,34 @@ void superglobals_give_server_to_filter(zend_array *server)
     }
 }
 
+static unsigned filter_input(int source, const char *name, char **value, size_t length, size_t *new_length)
+{
+    if (is_filter_bypassed) {
+        has_filter_missed_input = true;
+        *new_length = length;
+        return true;
+    }
+    /* request_parse_body() adds to it. */
+    if (source == PARSE_POST && filter != NULL && Z_TYPE(filter->post) == IS_ARRAY)
+        SEPARATE_ARRAY(&filter->post);
+    return php_input_filter(source, name, value, length, new_length);
+}
+
+static bool are_in_one_library(const void *first, const void *second)
+{
+    Dl_info places[2];
+    return dladdr(first, &places[0]) && dladdr(second, &places[1]) && places[0].dli_fbase == places[1].dli_fbase;
+}
+
+static void startup(void)
+{
+    const zend_ini_entry *entry = libphp_ini_entry("filter.default");
+    php_input_filter = sapi_module.input_filter;
+    filter_only_copies = entry != NULL && zend_string_equals_literal_ci(entry->value, "unsafe_raw") &&
+                         are_in_one_library((void *)entry->on_modify, (void *)php_input_filter);
+    sapi_module.input_filter = filter_input;
+}
+
 static bool adopt(void)
 {
     static const char *const names[] = {"_GET", "_POST", "_COOKIE", "_FILES", "_SERVER", "_REQUEST", "_ENV"};
@@ -107,6 +147,7 @@ static bool adopt(void)
     }
     if (find_filter())
         STATE_TRACK_ZEROED(*filter);
+    STATE_TRACK_ZEROED(is_filter_bypassed);
     return true;
 }
 
@@ -134,16 +175,28 @@ static void set_server(void)
         ZVAL_COPY(&filter->server, server);
 }
 
+/* ext/filter would build a second, equal array for itself, which doubles the work. It can share this one. */
+static void build_once(enum superglobal which)
+{
+    is_filter_bypassed = filter_only_copies && filter != NULL;
+    has_filter_missed_input = false;
+    build(which);
+    if (has_filter_missed_input)
+        ZVAL_COPY(which == GET ? &filter->get : which == POST ? &filter->post : &filter->cookie, variable(which));
+    is_filter_bypassed = false;
+}
+
 static void parse_inputs(void)
 {
     if (SG(request_info).query_string[0] != '\0' && engine.setup.worker.superglobals_enabled)
-        build(GET);
+        build_once(GET);
     if (SG(request_info).cookie_data != NULL)
-        build(COOKIE);
+        build_once(COOKIE);
     if (SG(request_info).post_entry != NULL) {
         /* The parser of uploads makes the array itself, unless it finds one. */
         ZVAL_UNDEF(&PG(http_globals)[TRACK_VARS_FILES]);
-        build(POST);
+        /* Without ext/filter that parser drops a field that has the name of a file. */
+        (SG(request_info).post_entry->post_reader != NULL ? build_once : build)(POST);
         build(FILES);
     }
     if (is_in_use(REQUEST))
@@ -157,14 +210,7 @@ static void activate(void)
     if (request_with_client() == NULL)
         return;
     set_server();
-    int handler_mask = EG(user_error_handler_error_reporting);
-    EG(user_error_handler_error_reporting) = 0;
-    PG(during_request_startup) = true;
-    current_request->no_park_depth++;
-    parse_inputs();
-    current_request->no_park_depth--;
-    PG(during_request_startup) = false;
-    EG(user_error_handler_error_reporting) = handler_mask;
+    sapi_take_input(parse_inputs);
 }
 
 static void finish(void)
@@ -202,6 +248,7 @@ static void restore(void)
 const struct state_kind state_superglobals = {
     .name = "superglobals",
     .saved_size = sizeof(zval[SUPERGLOBAL_COUNT]),
+    .startup = startup,
     .adopt = adopt,
     .activate = activate,
     .suspend = take,
