@@ -1,5 +1,7 @@
--- Ends wrk's output with one line of JSON. Given a content type and a body's file as arguments, it also counts
--- the answers that differ from them; that slows wrk down, since it then has to hand every answer to Lua.
+-- Ends wrk's output with one line of JSON. The first argument is a file, which is posted unless it is empty.
+-- Given also a content type and a body's file, it counts the answers that differ from them; that slows wrk down,
+-- since it then has to hand every answer to Lua.
+
 local threads = {}
 wrong = 0
 
@@ -15,8 +17,15 @@ local function content_type(headers)
     end
 end
 
+local function read(path)
+    return assert(io.open(path, "rb")):read("*a")
+end
+
 function init(args)
-    local expected_type, expected_body = args[1], args[2] and assert(io.open(args[2], "rb")):read("*a")
+    local payload, expected_type, expected_body = read(args[1]), args[2], args[3] and read(args[3])
+    if payload ~= "" then
+        wrk.method, wrk.body = "POST", payload
+    end
     if expected_body then
         response = function(status, headers, body)
             if status ~= 200 or body ~= expected_body or content_type(headers) ~= expected_type then

@@ -10,7 +10,9 @@ $server->set([
     'worker_num' => (int) getenv('BENCH_WORKERS'),
     // A coroutine for each request costs time, so only workloads that park get one.
     'enable_coroutine' => getenv('BENCH_PARKS') === '1',
-    'http_compression' => false,
+    'http_compression' => getenv('BENCH_GZIP') !== '0',
+    'http_compression_level' => (int) getenv('BENCH_GZIP'),
+    'package_max_length' => 32 << 20,
     'open_http2_protocol' => getenv('BENCH_HTTP2') === '1',
     'log_level' => SWOOLE_LOG_WARNING,
 ]);

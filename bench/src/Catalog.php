@@ -7,6 +7,12 @@ namespace Yoke\Bench;
 /** Every server and workload, a row each. */
 final class Catalog
 {
+    /** Names for several workloads. */
+    public const GROUPS = [
+        'wide' => 'hello latency classic http2 file-* tls* streams headers echo session ini environment gzip connect '
+            . 'access-log workers-64 json-* form-* upload-* response-*',
+    ];
+
     /** @return array<string, Server\Server> Ratios are relative to the first that runs. */
     public static function servers(Options $options): array
     {
@@ -14,6 +20,7 @@ final class Catalog
 
         return [
             'yoke' => new Server\Yoke($build),
+            'yoke-threads' => new Server\Yoke($options->path('threads')),
             'floor' => new Server\Floor(),
             'workerman' => new Server\Workerman($options->path('workerman')),
             'swoole-base' => new Server\Swoole($options->path('swoole'), 'base'),
@@ -35,13 +42,13 @@ final class Catalog
         $file = static function (string $name, int $kib) use ($apps): Workload\Steady {
             $route = new Route("/$name", str_repeat('0123456789abcdef', $kib * 64), 'image/png');
 
-            return new Workload\Steady(new Setup("$apps/files", files: [$name => $route->body]), $route, 'CPU us/req');
+            return new Workload\Steady(new Setup("$apps/files", files: [$name => $route->body]), $route);
         };
 
         return [
-            'hello' => new Workload\Steady(new Setup("$apps/hello"), $hello, 'CPU us/req'),
-            'symfony' => new Workload\Steady(new Setup("$examples/symfony"), $symfony, 'CPU us/req'),
-            'classic' => new Workload\Steady(new Setup("$apps/hello", classic: true), $hello, 'CPU us/req'),
+            'hello' => new Workload\Steady(new Setup("$apps/hello"), $hello),
+            'symfony' => new Workload\Steady(new Setup("$examples/symfony"), $symfony),
+            'classic' => new Workload\Steady(new Setup("$apps/hello", classic: true), $hello),
             'wordpress' => new Workload\WordPress("$apps/wordpress"),
             'latency' => new Workload\Steady(new Setup("$apps/hello", connections: 1), $hello, 'p50 us'),
             'crowd' => new Workload\Crowd("$apps/hello", $hello),
@@ -55,10 +62,12 @@ final class Catalog
             'mixed' => new Workload\MixedRoutes("$apps/probe"),
             'park' => new Workload\Park("$apps/probe"),
             'parked' => new Workload\Parked("$apps/probe", $options->count('parked')),
+            'streams' => new Workload\Streams("$apps/probe", $options->count('parked')),
             'database' => new Workload\Database("$apps/database"),
             'recycle' => new Workload\Recycle("$apps/recycle"),
             'tasks' => new Workload\Tasks("$apps/tasks"),
             'soak' => new Workload\Soak("$apps/probe", $options->count('requests')),
+            ...Wide::workloads($apps, $hello),
         ];
     }
 }

@@ -49,7 +49,7 @@ final class Command
         $defaults = new Options([]);
         $help = "Usage: bench/run [options]\n\n" . Options::help() . "\nWorkloads:\n";
         foreach (Catalog::workloads($defaults) as $name => $workload) {
-            $help .= sprintf("  %-9s %s\n", $name, $workload->describe());
+            $help .= sprintf("  %-13s %s\n", $name, $workload->describe());
         }
 
         return $help . "\nServers: " . implode(', ', array_keys(Catalog::servers($defaults))) . "\n";
@@ -57,7 +57,8 @@ final class Command
 
     private function run(): bool
     {
-        $workloads = $this->options->pick('workload', Catalog::workloads($this->options));
+        $workloads = $this->options->pick('workload', Catalog::workloads($this->options), Catalog::GROUPS);
+        $results = new Results($this->options->value('results'));
         preg_match('/^model name\s*: (.*)/m', (string) file_get_contents('/proc/cpuinfo'), $model);
         printf("%s, Linux %s, PHP %s\n", $model[1] ?? php_uname('m'), php_uname('r'), PHP_VERSION);
 
@@ -65,11 +66,17 @@ final class Command
         foreach ($workloads as $name => $workload) {
             echo "\n$name: {$workload->describe()}\n";
             try {
-                echo $workload->run($this->serversFor($workload), $this->options)->render();
+                $table = $workload->run($this->serversFor($workload), $this->options);
+                echo $table->render();
+                $results->add($name, $table);
             } catch (Failure $failure) {
                 fwrite(STDERR, "$name failed: {$failure->getMessage()}\n");
                 $succeeded = false;
             }
+        }
+        $leads = $results->leads();
+        if (count($leads) > 1) {
+            echo "\nHow many times as fast Yoke is, worst first\n", Lead::tabulate($leads)->render();
         }
 
         return $succeeded;

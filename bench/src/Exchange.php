@@ -11,14 +11,21 @@ final class Exchange
 
     /** @var resource */
     private $socket;
+    private readonly string $target;
 
-    public function __construct(int $port, private readonly string $target)
+    public function __construct(int $port, Route $route)
     {
+        $this->target = $route->target;
         $this->socket = @stream_socket_client("tcp://127.0.0.1:$port", $code, $error, self::TIMEOUT_SECONDS)
-            ?: throw new Failure("cannot connect for $target: $error");
+            ?: throw new Failure("cannot connect for $this->target: $error");
         stream_set_timeout($this->socket, self::TIMEOUT_SECONDS);
+        $length = $route->payload === '' ? [] : ['Content-Length' => strlen($route->payload)];
         // HTTP/1.0, so that the answer is never chunked.
-        fwrite($this->socket, "GET $target HTTP/1.0\r\nHost: 127.0.0.1:$port\r\n\r\n");
+        $head = "{$route->method()} $this->target HTTP/1.0\r\n";
+        foreach (['Host' => "127.0.0.1:$port", ...$route->headers, ...$length] as $name => $value) {
+            $head .= "$name: $value\r\n";
+        }
+        fwrite($this->socket, "$head\r\n$route->payload");
     }
 
     /** Fails unless the status is 200. */
@@ -39,7 +46,8 @@ final class Exchange
     {
         $body = $this->body();
         if ($body !== $expected) {
-            throw new Failure("$this->target should answer '$expected', not '" . substr($body, 0, 500) . "'");
+            throw new Failure("$this->target should answer '" . substr($expected, 0, 500) . "', not '"
+                . substr($body, 0, 500) . "'");
         }
     }
 }

@@ -61,6 +61,7 @@ final class Instance
      */
     public function startServer(array $command, array $environment = [], ?callable $ready = null): void
     {
+        $environment += $this->setup->environment;
         $this->servers[] = $process = new Process($command, $this->cores->server, $environment, $this->folder);
         $ready ??= fn (): bool => @stream_socket_client("tcp://127.0.0.1:$this->port") !== false;
         Wait::until(
@@ -100,17 +101,65 @@ final class Instance
         return $path;
     }
 
-    public function send(string $target): Exchange
+    /** @return array<string, string> What every PHP gets, since each server reads a php.ini of its own. */
+    public function ini(): array
     {
-        return new Exchange($this->port, $target);
+        return [
+            'opcache.enable' => '1',
+            'opcache.enable_cli' => '1',
+            'opcache.validate_timestamps' => '0',
+            'opcache.file_update_protection' => '0',
+            'opcache.max_accelerated_files' => '20000',
+            'opcache.jit' => 'disable',
+            'zend.assertions' => '-1',
+            'expose_php' => '0',
+            'memory_limit' => $this->setup->parks ? '4G' : '128M',
+            'output_buffering' => '4096',
+            'variables_order' => 'GPCS',
+            'register_argc_argv' => '0',
+            'post_max_size' => '32M',
+            'upload_max_filesize' => '32M',
+            'session.save_path' => $this->folder,
+            'session.gc_probability' => '0',
+        ];
     }
 
-    /** Shows a wrong answer in full, then loads the server for a second and compares every answer. */
-    public function warmUp(Route $route, int $connections): LoadResult
+    /** @return list<string> */
+    public function iniArguments(): array
     {
-        $this->send($route->target)->expect($route->body);
+        $arguments = [];
+        foreach ($this->ini() as $name => $value) {
+            array_push($arguments, '-d', "$name=$value");
+        }
 
-        return (new Load($this, $route, $connections, 1))->result();
+        return $arguments;
+    }
+
+    public function send(Route|string $request): Exchange
+    {
+        return new Exchange($this->port, is_string($request) ? new Route($request) : $request);
+    }
+
+    /** Shows a wrong answer in full. */
+    public function check(Route $route): void
+    {
+        $this->send($route)->expect($route->body);
+    }
+
+    /** Loads the server and compares every answer. Its last request waits behind those that wrk abandoned. */
+    public function warmUp(Route $route, int $connections, float $seconds = 1): LoadResult
+    {
+        $this->check($route);
+        $result = (new Load($this, $route, $connections, (int) ceil($seconds)))->endAfter($seconds);
+        $this->check($route);
+
+        return $result;
+    }
+
+    /** All that the server has printed. */
+    public function log(): string
+    {
+        return implode("\n", array_map(static fn (Process $process): string => $process->output(), $this->servers));
     }
 
     public function tree(): ProcessTree
@@ -120,9 +169,9 @@ final class Instance
 
     private function serverOutput(): string
     {
-        $output = implode("\n", array_map(static fn (Process $process): string => $process->output(), $this->servers));
+        $output = trim($this->log());
 
-        return trim($output) === '' ? '' : "\nThe server's last output:\n" . substr(trim($output), -2000);
+        return $output === '' ? '' : "\nThe server's last output:\n" . substr($output, -2000);
     }
 
     private function stop(): void

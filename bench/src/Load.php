@@ -17,11 +17,16 @@ final class Load
         private readonly int $seconds,
         bool $compare = true,
     ) {
+        $headers = [];
+        foreach ($route->headers as $name => $value) {
+            array_push($headers, '--header', "$name: $value");
+        }
+        $file = static fn (string $content): string => $instance->write(hash('xxh3', $content), $content);
         $this->wrk = $instance->startClient([
             'wrk', '--threads', '1', '--connections', (string) $connections, '--duration', "{$seconds}s",
-            '--timeout', '30s', '--script', dirname(__DIR__) . '/wrk.lua',
-            "http://127.0.0.1:$instance->port$route->target",
-            ...($compare ? ['--', $route->contentType, $instance->write(md5($route->body), $route->body)] : []),
+            '--timeout', '30s', '--script', dirname(__DIR__) . '/wrk.lua', ...$headers,
+            "http://127.0.0.1:$instance->port$route->target", '--', $file($route->payload),
+            ...($compare ? [$route->contentType, $file($route->body)] : []),
         ]);
     }
 
@@ -35,8 +40,11 @@ final class Load
         return $this->wrk->running();
     }
 
-    public function endEarly(): LoadResult
+    /** wrk itself counts only in whole seconds. */
+    public function endAfter(float $seconds): LoadResult
     {
+        Wait::until('wrk to start', fn (): bool => !$this->running() || $this->wrk->catches(SIGINT));
+        usleep((int) ($seconds * 1e6));
         $this->wrk->signal(SIGINT);
 
         return $this->result();

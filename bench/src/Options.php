@@ -9,16 +9,18 @@ final class Options
 {
     /** Name => [placeholder, default, description]. */
     private const TABLE = [
-        'workload' => ['A,B', 'hello,symfony', 'what to measure, or "all"'],
+        'workload' => ['A,B', 'hello,symfony', 'what to measure: names, patterns such as json-*, "wide", "all" or "none"'],
         'servers' => ['A,B', '', 'which servers; by default all that are available and fit the workload'],
         'rounds' => ['N', '3', 'rounds for each server; the table shows their median'],
-        'seconds' => ['N', '5', 'length of a round, after one second of warm-up'],
+        'seconds' => ['N', '5', 'length of a round, after a warm-up'],
         'requests' => ['N', '1000000', 'length of the soak workload'],
-        'parked' => ['N', '10000', 'requests that the parked workload holds'],
+        'parked' => ['N', '10000', 'requests that the parked and streams workloads hold'],
         'build' => ['DIR', '', "Yoke's build folder; by default \$YOKE_BUILD, or build/ in the checkout"],
+        'threads' => ['DIR', '', 'a second build, on thread-safe PHP, to run as yoke-threads'],
         'swoole' => ['FILE', '', 'a swoole.so built for this PHP'],
         'frankenphp' => ['FILE', '', 'a FrankenPHP program'],
         'workerman' => ['DIR', '', 'a Composer project with Workerman; by default one is made in the cache folder'],
+        'results' => ['PATH', '', "a JSON file that gathers the figures of several runs, for the last table"],
     ];
 
     /** @var array<string, string> */
@@ -75,23 +77,25 @@ final class Options
      *
      * @template T
      * @param array<string, T> $choices
+     * @param array<string, string> $groups Words that stand for several.
      * @return array<string, T>
      */
-    public function pick(string $name, array $choices): array
+    public function pick(string $name, array $choices, array $groups = []): array
     {
         $picked = [];
-        foreach (preg_split('/[\s,]+/', strtolower($this->value($name)), -1, PREG_SPLIT_NO_EMPTY) ?: [] as $word) {
-            $picked += match (true) {
-                $word === 'all' => $choices,
-                isset($choices[$word]) => [$word => $choices[$word]],
-                default => throw new Failure("--$name: '$word' is none of " . implode(', ', array_keys($choices))),
-            };
+        $groups += ['all' => '*', 'none' => ''];
+        $split = static fn (string $words): array => preg_split('/[\s,]+/', $words, -1, PREG_SPLIT_NO_EMPTY) ?: [];
+        foreach ($split(strtolower($this->value($name))) as $word) {
+            foreach ($split($groups[$word] ?? $word) as $pattern) {
+                $picked += array_filter($choices, static fn (string $key): bool => fnmatch($pattern, $key), ARRAY_FILTER_USE_KEY)
+                    ?: throw new Failure("--$name: '$word' is none of " . implode(', ', array_keys($choices)));
+            }
         }
 
         return $picked;
     }
 
-    private function value(string $name): string
+    public function value(string $name): string
     {
         return $this->given[$name] ?? self::TABLE[$name][1];
     }

@@ -73,6 +73,13 @@ final class Process
         return $this->output();
     }
 
+    public function catches(int $signal): bool
+    {
+        preg_match('/^SigCgt:\s*\w*(\w{8})$/m', (string) @file_get_contents("/proc/$this->pid/status"), $match);
+
+        return (hexdec($match[1] ?? '0') >> ($signal - 1) & 1) === 1;
+    }
+
     public function signal(int $signal): void
     {
         if ($this->running()) {

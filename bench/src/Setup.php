@@ -7,6 +7,8 @@ namespace Yoke\Bench;
 /** What a workload asks of every server alike. */
 final class Setup
 {
+    public const GZIP_LEVEL = 6;
+
     /**
      * @param string $app The application's folder. Each server looks for its own entry file there.
      * @param int $connections The most connections that will be open at once.
@@ -17,6 +19,10 @@ final class Setup
      * @param bool $http2 Whether clients speak HTTP/2.
      * @param bool $tls Whether it speaks TLS, with Instance::certificate().
      * @param bool $hooks Whether ordinary blocking calls have to park.
+     * @param bool $gzip Whether it compresses answers, at GZIP_LEVEL.
+     * @param bool $accessLog Whether it writes a line for each request to its standard error.
+     * @param bool $superglobals Whether the route needs PHP's own request: echo, $_SERVER, sessions.
+     * @param array<string, string> $environment Added to the server's.
      */
     public function __construct(
         public readonly string $app,
@@ -29,33 +35,10 @@ final class Setup
         public readonly bool $http2 = false,
         public readonly bool $tls = false,
         public readonly bool $hooks = false,
+        public readonly bool $gzip = false,
+        public readonly bool $accessLog = false,
+        public readonly bool $superglobals = false,
+        public readonly array $environment = [],
     ) {
-    }
-
-    /** @return array<string, string> */
-    public function ini(): array
-    {
-        return [
-            'opcache.enable' => '1',
-            'opcache.enable_cli' => '1',
-            'opcache.validate_timestamps' => '0',
-            'opcache.file_update_protection' => '0',
-            'opcache.max_accelerated_files' => '20000',
-            'opcache.jit' => 'disable',
-            'zend.assertions' => '-1',
-            'expose_php' => '0',
-            'memory_limit' => $this->parks ? '4G' : '128M',
-        ];
-    }
-
-    /** @return list<string> */
-    public function iniArguments(): array
-    {
-        $arguments = [];
-        foreach ($this->ini() as $name => $value) {
-            array_push($arguments, '-d', "$name=$value");
-        }
-
-        return $arguments;
     }
 }

@@ -6,13 +6,29 @@ namespace Yoke\Bench;
 
 final class Table
 {
-    /** @var list<array<string, string>> */
+    /** @var list<array<string, string|int|float>> */
     private array $rows = [];
+
+    /** @param ?string $headline The column by which the rows compare, if each is a server's. */
+    public function __construct(public readonly ?string $headline = null)
+    {
+    }
+
+    /** @return array<string, float> The headline figures, by server. */
+    public function headlines(): array
+    {
+        $figures = [];
+        foreach ($this->rows as $row) {
+            $figures[(string) $row['server']] = (float) $row[(string) $this->headline];
+        }
+
+        return $figures;
+    }
 
     /** @param array<string, string|int|float> $cells By heading; every row has the same headings. */
     public function add(array $cells): void
     {
-        $this->rows[] = array_map(self::format(...), $cells);
+        $this->rows[] = $cells;
     }
 
     /** Floats get three significant digits or their whole part, whichever is more. */
@@ -28,7 +44,10 @@ final class Table
     public function render(): string
     {
         $headings = array_keys($this->rows[0]);
-        $rows = [array_combine($headings, $headings), ...$this->rows];
+        $rows = [array_combine($headings, $headings)];
+        foreach ($this->rows as $cells) {
+            $rows[] = array_map(self::format(...), $cells);
+        }
         $lines = array_fill(0, count($rows), '');
         foreach ($headings as $index => $heading) {
             $width = max(0, ...array_map(static fn (array $row): int => strlen($row[$heading]), $rows));

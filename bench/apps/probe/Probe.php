@@ -41,6 +41,18 @@ final class Probe
         };
     }
 
+    /** @param Closure(string): mixed $send Sends an event at once. */
+    public function stream(mixed $id, Closure $send): void
+    {
+        $this->parked++;
+        for ($event = 1; $event <= self::HOLD_SECONDS_MAX && !$this->released; $event++) {
+            $send('data: ' . (is_string($id) ? $id : '') . " $event\n\n");
+            $this->parks++;
+            ($this->sleep)(1_000_000);
+        }
+        $this->parked--;
+    }
+
     private function block(int $milliseconds): string
     {
         usleep($milliseconds * 1000);

@@ -13,7 +13,7 @@ final class Floor implements Server
 {
     public function supports(Setup $setup): bool
     {
-        return is_file("$setup->app/floor.txt");
+        return !$setup->accessLog && $setup->workers === 1 && is_file("$setup->app/floor.txt");
     }
 
     public function prepare(): void

@@ -44,9 +44,11 @@ final class FrankenPhp implements Server
         // FrankenPHP insists on one thread that is not a worker.
         $threads = $workers + 1;
         $ini = '';
-        foreach ($instance->setup->ini() as $name => $value) {
+        foreach ($instance->ini() as $name => $value) {
             $ini .= "php_ini $name $value\n";
         }
+        $log = $instance->setup->accessLog ? 'log' : '';
+        $encode = $instance->setup->gzip ? "encode {\ngzip " . Setup::GZIP_LEVEL . "\n}" : '';
 
         return <<<CADDYFILE
             {
@@ -61,6 +63,8 @@ final class FrankenPhp implements Server
             http://127.0.0.1:$instance->port {
                 bind 127.0.0.1
                 root * "$peers"
+                $log
+                $encode
                 route {
                     rewrite * /frankenphp.php
                     php

@@ -23,7 +23,9 @@ final class NginxFpm implements Classic
     public function supports(Setup $setup): bool
     {
         // A workload that asks for several workers is about sharing them, which a child for each client evades.
-        return !$setup->parks && !($this->keepAlive && $setup->workers > 1) && is_file("$setup->app/public/index.php");
+        $evades = $this->keepAlive && $setup->workers > 1 && $setup->workers < $setup->connections;
+
+        return !$setup->parks && !$evades && is_file("$setup->app/public/index.php");
     }
 
     public function prepare(): void
@@ -36,13 +38,12 @@ final class NginxFpm implements Classic
             [
                 '/usr/sbin/php-fpm' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION, '--nodaemonize', '--force-stderr',
                 '--allow-to-run-as-root', '--fpm-config', $instance->write('fpm.conf', $this->fpmConfig($instance)),
-                ...$instance->setup->iniArguments(),
+                ...$instance->iniArguments(),
             ],
             // The socket exists before the pool does, and under load forking the rest would take seconds.
             ready: fn (): bool => count($instance->tree()->pids()) > $this->children($instance->setup),
         );
-        $config = $instance->write('nginx.conf', $this->nginxConfig($instance));
-        $instance->startServer(['/usr/sbin/nginx', '-e', 'stderr', '-p', $instance->folder, '-c', $config]);
+        $this->startNginx($instance);
     }
 
     private function children(Setup $setup): int
@@ -64,41 +65,22 @@ final class NginxFpm implements Classic
             INI;
     }
 
-    private function nginxConfig(Instance $instance): string
+    /** Bodies of up to 1 MiB stay in memory, both ways. */
+    private function startNginx(Instance $instance): void
     {
-        $setup = $instance->setup;
-        $user = posix_geteuid() === 0 ? 'user root;' : '';
-        $pool = $this->keepAlive ? "keepalive $setup->connections; keepalive_requests 1000000000;" : '';
+        $pool = $this->keepAlive ? "keepalive {$instance->setup->connections}; keepalive_requests 1000000000;" : '';
         $keep = $this->keepAlive ? 'on' : 'off';
-
-        return <<<NGINX
-            $user
-            daemon off;
-            pid nginx.pid;
-            error_log stderr;
-            worker_processes 1;
-            events { worker_connections 1024; }
-            http {
-                access_log off;
-                keepalive_requests 1000000000;
-                client_body_temp_path temp;
-                fastcgi_temp_path temp;
-                proxy_temp_path temp;
-                scgi_temp_path temp;
-                uwsgi_temp_path temp;
-                upstream fpm { server unix:$instance->folder/fpm.sock; $pool }
-                server {
-                    listen 127.0.0.1:$instance->port;
-                    root "$setup->app/public";
-                    location / {
-                        include /etc/nginx/fastcgi_params;
-                        fastcgi_param SCRIPT_FILENAME \$document_root/index.php;
-                        fastcgi_param SCRIPT_NAME /index.php;
-                        fastcgi_keep_conn $keep;
-                        fastcgi_pass fpm;
-                    }
-                }
+        Nginx::startWith($instance, "upstream fpm { server unix:$instance->folder/fpm.sock; $pool }", <<<NGINX
+            client_max_body_size 0;
+            client_body_buffer_size 1100k;
+            fastcgi_buffers 68 16k;
+            location / {
+                include /etc/nginx/fastcgi_params;
+                fastcgi_param SCRIPT_FILENAME \$document_root/index.php;
+                fastcgi_param SCRIPT_NAME /index.php;
+                fastcgi_keep_conn $keep;
+                fastcgi_pass fpm;
             }
-            NGINX;
+            NGINX);
     }
 }

@@ -17,7 +17,7 @@ final class Swoole implements Server
 
     public function supports(Setup $setup): bool
     {
-        return is_file("$setup->app/swoole.php");
+        return !$setup->superglobals && !$setup->accessLog && is_file("$setup->app/swoole.php");
     }
 
     public function prepare(): void
@@ -31,12 +31,13 @@ final class Swoole implements Server
     {
         $setup = $instance->setup;
         $script = dirname(__DIR__, 2) . '/peers/swoole.php';
-        $instance->startServer([PHP_BINARY, '-d', "extension=$this->extension", ...$setup->iniArguments(), $script], [
+        $instance->startServer([PHP_BINARY, '-d', "extension=$this->extension", ...$instance->iniArguments(), $script], [
             'BENCH_ENTRY' => "$setup->app/swoole.php",
             'BENCH_PORT' => (string) $instance->port,
             'BENCH_WORKERS' => (string) $setup->workers,
             'BENCH_MODE' => $this->mode,
             'BENCH_HTTP2' => $setup->http2 ? '1' : '0',
+            'BENCH_GZIP' => (string) ($setup->gzip ? Setup::GZIP_LEVEL : 0),
             'BENCH_PARKS' => $setup->parks ? '1' : '0',
         ]);
     }

@@ -21,7 +21,7 @@ final class Workerman implements Server
 
     public function supports(Setup $setup): bool
     {
-        return !$setup->parks && is_file("$setup->app/workerman.php");
+        return !$setup->parks && !$setup->accessLog && is_file("$setup->app/workerman.php");
     }
 
     public function prepare(): void
@@ -47,7 +47,7 @@ final class Workerman implements Server
     {
         $setup = $instance->setup;
         $script = dirname(__DIR__, 2) . '/peers/workerman.php';
-        $instance->startServer([PHP_BINARY, ...$setup->iniArguments(), $script, 'start'], [
+        $instance->startServer([PHP_BINARY, ...$instance->iniArguments(), $script, 'start'], [
             'BENCH_AUTOLOAD' => "{$this->folder()}/vendor/autoload.php",
             'BENCH_ENTRY' => "$setup->app/workerman.php",
             'BENCH_PORT' => (string) $instance->port,

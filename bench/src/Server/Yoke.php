@@ -15,7 +15,7 @@ final class Yoke implements Classic
     /** A cap also has to cover the requests that ask the worker how many are parked. */
     private const SPARE_REQUESTS = 64;
 
-    public function __construct(private readonly string $build)
+    public function __construct(private readonly ?string $build)
     {
     }
 
@@ -26,6 +26,9 @@ final class Yoke implements Classic
 
     public function prepare(): void
     {
+        if ($this->build === null) {
+            throw new Failure('it needs --threads DIR');
+        }
         if (!is_executable("$this->build/yoke")) {
             throw new Failure("$this->build/yoke is missing; run scripts/build, or give --build DIR");
         }
@@ -38,14 +41,16 @@ final class Yoke implements Classic
         $pair = $setup->tls ? $instance->certificate() : null;
         $instance->startServer(
             [
-                realpath($this->build) . '/yoke', 'serve', '--root', $instance->root(),
+                realpath((string) $this->build) . '/yoke', 'serve', '--root', $instance->root(),
                 ...($setup->classic ? [] : ["$setup->app/worker.php"]),
                 '--listen', "127.0.0.1:$instance->port", '--workers', (string) $setup->workers,
                 ...($setup->hooks ? ['--runtime-hooks', 'all'] : []),
+                ...($setup->gzip ? ['--compression-gzip-level', (string) Setup::GZIP_LEVEL] : []),
+                ...($setup->accessLog ? ['--access-log', 'all'] : []),
                 // The default user may be unable to read the checkout.
                 ...(posix_geteuid() === 0 ? ['--user', 'root'] : []),
                 ...($pair === null ? [] : ['--tls-cert', $pair, '--tls-key', $pair]),
-                ...$setup->iniArguments(),
+                ...$instance->iniArguments(),
             ],
             $setup->parks ? array_fill_keys($caps, (string) ($setup->connections + self::SPARE_REQUESTS)) : [],
             static fn (Process $yoke): bool => str_contains($yoke->output(), 'Server listening'),

@@ -57,7 +57,7 @@ abstract class Comparison implements Workload
     /** @param array<string, array<string, non-empty-list<int|float>>> $figures By server, then heading. */
     private function tabulate(array $figures): Table
     {
-        $table = new Table();
+        $table = new Table($this->headline);
         $base = (string) array_key_first($figures);
         $baseline = Statistics::median($figures[$base][$this->headline]);
         foreach ($figures as $name => $rounds) {

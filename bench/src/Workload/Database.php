@@ -63,7 +63,7 @@ final class Database implements Workload
                 fwrite(STDERR, "  fpm-small has $children children\n");
             }
 
-            return (new Steady($this->setup, $this->route, 'req/s'))->run($servers, $options);
+            return (new Steady($this->setup, $this->route, 'req/s', warmUpSeconds: 1))->run($servers, $options);
         } finally {
             $database->stop();
             Process::run(['rm', '-r', $folder]);

@@ -68,7 +68,7 @@ final class Soak implements Workload
                 'server descriptors' => $instance->tree()->descriptors(),
             ]);
         }
-        $load->endEarly();
+        $load->endAfter(0);
 
         return $table;
     }

@@ -53,7 +53,7 @@ final class WordPress implements Workload
             Wait::until('MariaDB to listen', fn (): bool => str_contains($database->output(), 'ready for connections'));
             $page = new Route('/', $this->install("$folder/public"), 'text/html; charset=UTF-8');
             // A page takes long, so those that are unfinished when a round ends would distort it.
-            $steady = new Steady(new Setup($folder, connections: 1, classic: true), $page, 'CPU us/req');
+            $steady = new Steady(new Setup($folder, connections: 1, classic: true), $page, warmUpSeconds: 1);
 
             return $steady->run($servers, $options);
         } finally {
