@@ -12,7 +12,7 @@
 
 /* How long a worker that is never idle may leave its bell and its requests' descriptors unheard. */
 #define BUSY_POLL_INTERVAL_NS NS_PER_MS
-#define EVENTS_PER_POLL 64
+#define EVENTS_PER_POLL 256
 /* With hooks, how long a worker's first request may wait alone, so that nobody sees what it builds half built. */
 #define FIRST_REQUEST_ALONE_NS (250 * NS_PER_MS)
 
@@ -20,6 +20,7 @@ static WORKER_LOCAL struct {
     int epoll;
     uint64_t now_ns;
     uint64_t polled_ns;
+    uint64_t heard_ns;
     uint32_t orders_seen;
     uint64_t exclusive_waits;
     uint64_t alone_until_ns;
@@ -33,6 +34,7 @@ int scheduler_open(void)
     list_init(&loop.by_age);
     list_init(&loop.ready);
     list_init(&loop.bell_line);
+    timers_open();
     loop.epoll = epoll_create1(EPOLL_CLOEXEC);
     if (loop.epoll < 0)
         return -errno;
@@ -53,6 +55,11 @@ uint64_t scheduler_read_clock(void)
 {
     loop.now_ns = clock_now_ns();
     return loop.now_ns;
+}
+
+uint64_t scheduler_heard_ns(void)
+{
+    return loop.heard_ns;
 }
 
 static void make_ready(struct request *request)
@@ -104,6 +111,8 @@ static bool poll_events(uint64_t until_ns)
     if (rang)
         scheduler_wake_all(&loop.bell_line);
     loop.polled_ns = scheduler_read_clock();
+    if (count >= 0 && count < EVENTS_PER_POLL)
+        loop.heard_ns = loop.polled_ns;
     return rang;
 }
 

@@ -2,11 +2,26 @@
 
 #include "engine/engine.h"
 
+#define IN_QUEUE SIZE_MAX
+
+/* Most timers are deadlines, which come in order. They queue, since each step in the heap touches another request. */
+static WORKER_LOCAL struct list queue;
+
 static WORKER_LOCAL struct {
     struct timer **places;
     size_t count;
     size_t capacity;
 } heap;
+
+void timers_open(void)
+{
+    list_init(&queue);
+}
+
+static struct timer *queued(struct list *link)
+{
+    return link != &queue ? CONTAINER_OF(link, struct timer, in_queue) : NULL;
+}
 
 static void put(struct timer *timer, size_t place)
 {
@@ -31,27 +46,35 @@ static void settle(struct timer *timer, size_t place)
 
 void timer_set(struct timer *timer, uint64_t due_ns)
 {
+    timer->due_ns = due_ns;
+    if (list_is_empty(&queue) || queued(queue.previous)->due_ns <= due_ns) {
+        timer->place = IN_QUEUE;
+        list_append(&queue, &timer->in_queue);
+        return;
+    }
     if (++heap.count >= heap.capacity) {
         heap.capacity = MAX(heap.capacity * 2, 64);
         heap.places = perealloc(heap.places, heap.capacity * sizeof(struct timer *), true);
     }
-    timer->due_ns = due_ns;
     settle(timer, heap.count);
 }
 
 void timer_clear(struct timer *timer)
 {
-    if (timer->place == 0)
-        return;
-    struct timer *last = heap.places[heap.count--];
-    if (last != timer)
-        settle(last, timer->place);
+    if (timer->place == IN_QUEUE) {
+        list_remove(&timer->in_queue);
+    } else if (timer->place != 0) {
+        struct timer *last = heap.places[heap.count--];
+        if (last != timer)
+            settle(last, timer->place);
+    }
     timer->place = 0;
 }
 
 struct timer *timers_first(void)
 {
-    return heap.count > 0 ? heap.places[1] : NULL;
+    struct timer *first = queued(queue.next);
+    return heap.count > 0 && (first == NULL || heap.places[1]->due_ns < first->due_ns) ? heap.places[1] : first;
 }
 
 void timers_free(void)

@@ -1,13 +1,18 @@
-/* A worker's pending timers, in a binary heap. Their owners keep them alive while they are set. */
+/* A worker's pending timers, earliest first. Their owners keep them alive while they are set. */
 #pragma once
+
+#include "base/list.h"
 
 #include <stddef.h>
 #include <stdint.h>
 
 struct timer {
     uint64_t due_ns;
-    size_t place; /* in the heap, from 1; 0 while not set */
+    size_t place; /* in the heap, from 1; SIZE_MAX in the queue; 0 while not set */
+    struct list in_queue;
 };
+
+void timers_open(void);
 
 void timer_set(struct timer *timer, uint64_t due_ns);
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "engine/connections/clients.h"
 #include "engine/connections/handles.h"
+#include "engine/descriptors.h"
 #include "engine/graveyard.h"
 #include "engine/scheduler.h"
 
@@ -11,8 +12,8 @@
 #include <sys/poll.h>
 #include <sys/stat.h>
 
-/* One that its client has just vouched for is not worth two system calls. */
-#define TRUSTED_IDLE_NS NS_PER_MS
+/* One that its client or the loop has just vouched for is not worth two system calls. */
+#define TRUSTED_FOR_NS NS_PER_MS
 
 /* What the factory made: a connection, or an object of the application's around one. */
 struct item {
@@ -64,11 +65,12 @@ static void note_socket(struct item *item, int socket)
 /* A server that restarts, or tires of a client, closes its end. That shows without a round trip. */
 static bool is_usable(const struct pool *pool, const struct item *item)
 {
-    uint64_t idle_ns = clock_now_ns() - item->idle_since_ns;
+    uint64_t now_ns = clock_now_ns();
     struct stat status;
-    if (idle_ns >= pool->max_idle_ns || (item->is_the_bootstraps && is_in_request()))
+    if (now_ns - item->idle_since_ns >= pool->max_idle_ns || (item->is_the_bootstraps && is_in_request()))
         return false;
-    if (item->inode == 0 || (item->is_vouched_for && idle_ns < TRUSTED_IDLE_NS))
+    uint64_t seen_open_ns = MAX(item->idle_since_ns, descriptors_is_kept(item->socket) ? scheduler_heard_ns() : 0);
+    if (item->inode == 0 || (item->is_vouched_for && now_ns - seen_open_ns < TRUSTED_FOR_NS))
         return true;
     return ppoll(&(struct pollfd){item->socket, POLLRDHUP, 0}, 1, &(struct timespec){0}, NULL) == 0 &&
            fstat(item->socket, &status) == 0 && status.st_ino == item->inode;

@@ -93,7 +93,7 @@ LIBC_OVERRIDE int getaddrinfo(const char *restrict host, const char *restrict se
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): we are still one of its holders
     struct pollfd done = {lookup->done_event, POLLIN, 0};
     for (enum wait_result result = WAIT_WOKEN; !atomic_load(&lookup->is_done) && result != WAIT_CANCELLED;) {
-        result = descriptors_wait(&done, 1, CLOCK_NEVER, WAIT_OVERLAPPING);
+        result = descriptors_wait(&done, 1, CLOCK_NEVER, WAIT_OVERLAPPING, false);
         if (result == WAIT_REFUSED)
             ppoll(&done, 1, NULL, NULL);
     }

@@ -3,6 +3,8 @@
  * the request is made to unwind, and the call fails with ECANCELED. Where RUNTIME_HOOKS covers the call that waits, the
  * request parks meanwhile. Outside a request they are libc's. Each is built on a sibling that is not replaced.
  */
+#include "engine/hooks/waits.h"
+
 #include "engine/connections/connection.h"
 #include "engine/deadline.h"
 #include "engine/descriptors.h"
@@ -23,13 +25,8 @@ struct wait {
     size_t count;
     fd_set *sets[3];
     bool is_exclusive;   /* it is for one socket, which no other request can read meanwhile */
-    bool follows_a_send; /* so the reply is hardly there yet */
+    bool follows_a_send; /* by a database's driver, so the reply is hardly there yet */
 };
-
-static bool is_in_timed_code(void)
-{
-    return current_request != NULL || worker.stage == WORKER_AFTER_LOOP;
-}
 
 static int cancel(void)
 {
@@ -41,7 +38,7 @@ static int wait_until(const struct wait *wait, uint64_t until_ns)
 {
     for (uint64_t now_ns = clock_now_ns();; now_ns = clock_now_ns()) {
         uint64_t wake_ns = until_ns;
-        if (is_in_timed_code()) {
+        if (waits_are_timed()) {
             if (deadline_enforce(now_ns, false))
                 return cancel();
             wake_ns = MIN(wake_ns, deadline_current());
@@ -93,7 +90,7 @@ static int park_until(const struct wait *wait, struct pollfd *sources, size_t co
         int result = is_worth_asking ? wait->attempt(wait, &(struct timespec){0}) : 0;
         if (result > 0 || (result < 0 && errno != EINTR) || (is_worth_asking && now_ns >= until_ns))
             return result;
-        enum wait_result outcome = descriptors_wait(sources, count, until_ns, WAIT_EXCLUSIVE);
+        enum wait_result outcome = descriptors_wait(sources, count, until_ns, WAIT_EXCLUSIVE, wait->follows_a_send);
         if (outcome == WAIT_CANCELLED)
             return cancel();
         if (outcome == WAIT_REFUSED)
@@ -106,6 +103,14 @@ static int park_until(const struct wait *wait, struct pollfd *sources, size_t co
 static int attempt_poll(const struct wait *wait, const struct timespec *timeout)
 {
     return ppoll(wait->sources, wait->count, timeout, NULL);
+}
+
+static int cut(int descriptor)
+{
+    deadline_cut_socket(descriptor);
+    if (call_current_kind() != CALL_UNKNOWN && call_current_kind() != CALL_CURL)
+        current_request->call.was_cut = true;
+    return cancel();
 }
 
 LIBC_OVERRIDE int poll(struct pollfd *sources, nfds_t count, int timeout_ms)
@@ -121,13 +126,14 @@ LIBC_OVERRIDE int poll(struct pollfd *sources, nfds_t count, int timeout_ms)
     if (wait.is_exclusive)
         current_request->last_socket = sources[0].fd;
     /* One descriptor is a stream's or a driver's own wait. Libraries that wait on several close their own. */
-    if (result < 0 && errno == ECANCELED && count == 1) {
-        deadline_cut_socket(sources[0].fd);
-        if (wait.is_exclusive)
-            current_request->call.was_cut = true;
-        return cancel();
-    }
-    return result;
+    return result < 0 && errno == ECANCELED && count == 1 ? cut(sources[0].fd) : result;
+}
+
+int waits_until_ready(int descriptor, short events)
+{
+    struct wait wait = {.attempt = attempt_poll, .sources = &(struct pollfd){descriptor, events, 0}, .count = 1};
+    int result = may_park(&wait) ? park_until(&wait, wait.sources, 1, CLOCK_NEVER) : wait_until(&wait, CLOCK_NEVER);
+    return result < 0 && errno == ECANCELED ? cut(descriptor) : result;
 }
 
 /* What a fortified caller's poll() compiles to. */
@@ -260,40 +266,4 @@ LIBC_OVERRIDE int flock(int descriptor, int operation)
         if (scheduler_sleep(scheduler_read_clock() + pause_ns, WAIT_EXCLUSIVE) == WAIT_CANCELLED)
             return cancel();
     }
-}
-
-/* The kernel restarts such a read after our signal. One with a timeout of its own is interrupted. */
-static bool would_read_for_ever(int descriptor)
-{
-    struct timeval timeout = {0};
-    return !(fcntl(descriptor, F_GETFL) & O_NONBLOCK) &&
-           getsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, &(socklen_t){sizeof(timeout)}) == 0 &&
-           timeout.tv_sec == 0 && timeout.tv_usec == 0;
-}
-
-/* ext/sockets and stream_socket_recvfrom() read without a poll() before. */
-LIBC_OVERRIDE ssize_t recvfrom(int descriptor, void *restrict buffer, size_t length, int flags, __SOCKADDR_ARG address,
-                               socklen_t *restrict address_length)
-{
-    bool may_wait = is_in_timed_code() && !(flags & (MSG_DONTWAIT | MSG_OOB));
-    if (may_wait && !(flags & MSG_WAITALL)) {
-        ssize_t result = syscall(SYS_recvfrom, descriptor, buffer, length, flags | MSG_DONTWAIT, address.__sockaddr__,
-                                 address_length);
-        if (result >= 0 || errno != EAGAIN)
-            return result;
-    }
-    struct wait wait = {.attempt = attempt_poll, .sources = &(struct pollfd){descriptor, POLLIN, 0}, .count = 1};
-    if (may_wait && would_read_for_ever(descriptor) &&
-        (may_park(&wait) ? park_until(&wait, wait.sources, 1, CLOCK_NEVER) : wait_until(&wait, CLOCK_NEVER)) < 0) {
-        if (errno != ECANCELED)
-            return -1;
-        deadline_cut_socket(descriptor);
-        return cancel();
-    }
-    return syscall(SYS_recvfrom, descriptor, buffer, length, flags, address.__sockaddr__, address_length);
-}
-
-LIBC_OVERRIDE ssize_t recv(int descriptor, void *buffer, size_t length, int flags)
-{
-    return recvfrom(descriptor, buffer, length, flags, NULL, NULL);
 }
