@@ -54,6 +54,7 @@ final class DeadlineTest extends FatalCase
             'read' => "fread(stream_socket_client('tcp://$address'), 1);",
             'read to the end' => "stream_get_contents(stream_socket_client('tcp://$address'));",
             'write' => "fwrite(stream_socket_client('tcp://$address'), megabytes(32));",
+            'write without a timeout' => "stream_set_timeout(\$s = stream_socket_client('tcp://$address'), -1); fwrite(\$s, megabytes(32));",
             'http' => "file_get_contents('http://$address/');",
             'accept' => 'stream_socket_accept(stream_socket_server("tcp://127.0.0.1:0"), 60);',
             'stream_select' => "\$read = [stream_socket_client('tcp://$address')]; stream_select(\$read, \$none, \$none, null);",
@@ -63,6 +64,10 @@ final class DeadlineTest extends FatalCase
         if ($this->enginePhp()->has('sockets')) {
             $cases['socket_read'] = 'socket_create_pair(AF_UNIX, SOCK_STREAM, 0, $pair); socket_read($pair[0], 1);';
             $cases['socket_recv'] = 'socket_create_pair(AF_UNIX, SOCK_STREAM, 0, $pair); socket_recv($pair[0], $data, 2, MSG_WAITALL);';
+            $cases['socket_write'] = 'socket_create_pair(AF_UNIX, SOCK_STREAM, 0, $pair); socket_write($pair[0], megabytes(8));';
+            $cases['socket_recvmsg'] = 'socket_create_pair(AF_UNIX, SOCK_STREAM, 0, $pair);
+                $message = ["buffer_size" => 1, "controllen" => 64]; socket_recvmsg($pair[0], $message);';
+            $cases['socket_accept'] = 'socket_bind($s = socket_create(AF_INET, SOCK_STREAM, 0), "127.0.0.1"); socket_listen($s); socket_accept($s);';
         }
         if ($this->enginePhp()->has('curl')) {
             $cases['curl'] = "curl_exec(curl_init('http://$address/'));";
@@ -70,6 +75,28 @@ final class DeadlineTest extends FatalCase
                 for (;;) { curl_multi_exec(\$multi, \$running); curl_multi_select(\$multi, 60); }";
         }
         $this->assertAllTimeOut($cases);
+    }
+
+    public function testAWaitForACommandEndsAtTheDeadline(): void
+    {
+        $open = '$process = proc_open(["cat"], [["pipe", "r"], ["pipe", "w"], ["null"]], $pipes);';
+        $this->assertAllTimeOut([
+            'shell_exec' => 'shell_exec("exec sleep 600");',
+            'exec, with its output closed' => 'exec("exec sleep 600 >&-");',
+            'passthru' => 'passthru("exec sleep 600");',
+            'popen' => 'fgets(popen("exec sleep 600", "r"));',
+            'pclose' => 'pclose(popen("exec sleep 600", "w"));',
+            'read' => "$open stream_get_contents(\$pipes[1]);",
+            'write' => "$open fwrite(\$pipes[0], megabytes(8));",
+            'proc_close' => 'proc_close(proc_open(["sleep", "600"], [], $pipes));',
+        ]);
+    }
+
+    public function testAWaitForACommandEndsAtTheDeadlineInClassicModeToo(): void
+    {
+        $server = $this->classic(['index.php' => 'set_time_limit(1); $_GET["call"]("exec sleep 600");'], env: ['PHP_WORKERS' => 2]);
+        $server->expectLog(self::TIMEOUT, 'ERROR', times: 2);
+        $this->assertSame([504, 504], array_column($server->getAll(['/?call=shell_exec', '/?call=system']), 'status'));
     }
 
     public function testATlsHandshakeAndReadEndAtTheDeadline(): void

@@ -54,6 +54,14 @@ final class HooksTest extends ServerTestCase
             '$s = impatient(fsockopen("tcp://$silent")); return outcome($s, @fwrite($s, str_repeat("x", 32 << 20)) < 32 << 20);',
             [true, true],
         ],
+        'write without a timeout' => [
+            'net',
+            '$child = proc_open(["sh", "-c", "sleep 0.02; exec wc -c"], [["socket"], ["pipe", "w"]], $pipes);
+             stream_set_timeout($pipes[0], -1); $sent = fwrite($pipes[0], str_repeat("x", 4 << 20)); fclose($pipes[0]);
+             return [$sent, (int) fgets($pipes[1]), proc_close($child)];',
+            [4 << 20, 4 << 20, 0],
+        ],
+        'command' => ['never', 'return [exec("sleep 0.01; echo out; exit 3", result_code: $code), $code];', ['out', 3]],
         'unix' => [
             'net',
             '[$s, $keep] = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0); return outcome(impatient($s), fgets($s));',
@@ -267,6 +275,28 @@ final class HooksTest extends ServerTestCase
         fclose($lock);
         array_map(fn ($client) => $client->read(), [$waiting, $other]);
         $this->assertSame($admits ? ['other', 'started'] : ['started', 'other'], array_slice($server->notes(), 2));
+    }
+
+    /** @dataProvider hooksOnAndOff */
+    #[DataProvider('hooksOnAndOff')]
+    public function testAWaitForASlowClientAdmitsOthersOnlyWithHooks(?string $setting, bool $admits): void
+    {
+        $server = $this->worker(
+            'note($_SERVER["QUERY_STRING"]);
+             if (isset($_GET["slow"])) {
+                 for ($i = 0; $i < 32; $i++) { echo str_repeat("x", 1 << 20); flush(); }
+                 note("sent");
+             }',
+            env: ['RUNTIME_HOOKS' => $setting, 'RESPONSE_BUFFER_BYTES' => '64K', 'RESPONSE_SPOOL_MAX_BYTES' => '64K'],
+        )->expectLog('PHP waits for the client', 'WARN');
+        $server->get('/?first');
+        $slow = $server->begin('/?slow');
+        $server->waitForNotes(2);
+        $other = $server->begin('/?other');
+        Wait::poll(fn () => $other->isReadable(), $admits ? null : 0.1);
+        $this->assertSame(32 << 20, strlen($slow->read()->body));
+        $other->read();
+        $this->assertSame($admits ? ['other', 'sent'] : ['sent', 'other'], array_slice($server->notes(), 2));
     }
 
     private function endlessWaits(array $ini, array $env = []): Server

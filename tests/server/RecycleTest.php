@@ -97,7 +97,9 @@ final class RecycleTest extends FatalCase
         $this->requirePhpAllocator();
         $servers = array_map(fn ($code) => $this->routes(['slow' => $code], '$kept = [];')->expectLog(self::TIMEOUT), [
             '$list = [megabytes(8), ""]; usort($list, fn () => spin());',
-            '$kept[] = megabytes(8); set_time_limit(1); $done = shell_exec("sleep 1.3");',
+            // Opening a pipe that has no writer yet is a wait that nothing interrupts.
+            '$kept[] = megabytes(8); exec("mkfifo pipe"); set_time_limit(1);
+                $writer = popen("sleep 1.3; : >pipe", "r"); $done = fopen("pipe", "r");',
         ]);
         $lives = array_map($this->assertHealthy(...), $servers);
         $clients = array_map(fn ($server) => $server->begin('/slow'), $servers);

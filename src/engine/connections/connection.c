@@ -19,12 +19,11 @@ static WORKER_LOCAL struct list named;
 
 void connections_startup(void)
 {
-    /* There nothing overlaps, and PHP itself ends what a request leaves. */
-    if (engine.setup.is_classic)
-        return;
     calls_startup();
-    handles_startup();
     streams_startup();
+    /* There nothing overlaps, and PHP itself ends what a request leaves. */
+    if (!engine.setup.is_classic)
+        handles_startup();
 }
 
 struct connection *connection_create(const struct client *client)
@@ -59,7 +58,9 @@ static void let_go(struct connection *connection)
 {
     struct grant *grant = connection_grant(connection);
     connection->calls = connection->unread_statements = connection->marks = 0;
-    connection->serves_session = false;
+    connection->unanswered_writes = connection->locks_held = 0;
+    connection->serves_session = connection->may_hold_locks = false;
+    connection->resp = (struct resp){0};
     if (grant != NULL)
         lock_release(grant);
 }
@@ -162,7 +163,8 @@ static bool is_free_to_go(struct connection *connection)
     /* A save handler's lock may live on the connection, and whoever took it over could wait for another worker's. */
     bool holds_session =
         connection->serves_session && session_globals != NULL && PS(session_status) == php_session_active;
-    return connection->calls == 0 && connection->unread_statements == 0 && !holds_session &&
+    return connection->calls == 0 && connection->unread_statements == 0 && connection->unanswered_writes == 0 &&
+           (connection->locks_held == 0 || connection->has_bootstraps_lock) && !holds_session &&
            connection_status(connection) <= CONNECTION_CLOSED;
 }
 
@@ -205,10 +207,25 @@ static void roll_back(void *connection)
     ((struct connection *)connection)->client->roll_back(connection);
 }
 
+static void unlock(void *connection)
+{
+    ((struct connection *)connection)->client->unlock(connection);
+}
+
 static void run_or_die(struct connection *connection, void (*code)(void *))
 {
     if (connection_run(connection, code, connection) == CALL_DIED)
         zend_bailout();
+}
+
+/* Never inside a transaction, which UNLOCK TABLES would commit. */
+static void unlock_if_needed(struct connection *connection)
+{
+    if (connection->may_hold_locks && !connection->has_bootstraps_lock &&
+        connection_status(connection) == CONNECTION_IDLE) {
+        run_or_die(connection, unlock);
+        connection->may_hold_locks = EG(exception) != NULL;
+    }
 }
 
 enum connection_status connection_tidy(struct connection *connection)
@@ -216,6 +233,7 @@ enum connection_status connection_tidy(struct connection *connection)
     handles_free_orphans(connection);
     if (connection->client->tidy != NULL)
         run_or_die(connection, tidy);
+    unlock_if_needed(connection);
     return connection_status(connection);
 }
 
@@ -239,6 +257,7 @@ static void put_right(struct connection *connection)
     if (status >= CONNECTION_IN_TRANSACTION && connection->client->roll_back != NULL &&
         (status == CONNECTION_IN_TRANSACTION || connection->forget != NULL))
         run_or_die(connection, roll_back);
+    unlock_if_needed(connection);
     if (status == CONNECTION_MID_EXCHANGE || connection_status(connection) >= CONNECTION_IN_TRANSACTION)
         spoil(connection);
 }

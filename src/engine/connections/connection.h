@@ -8,6 +8,7 @@
 #pragma once
 
 #include "engine/connections/lock.h"
+#include "engine/connections/resp.h"
 #include "engine/hooks/calls.h"
 
 enum connection_status {
@@ -27,6 +28,7 @@ enum role {
     ROLE_SEND,     /* asks something that a later call reads */
     ROLE_READ,     /* reads a part of the answer */
     ROLE_READ_ALL, /* reads or discards the rest */
+    ROLE_SQL,      /* takes the text of a statement */
     ROLE_BEGIN,
     ROLE_WATCH,
     ROLE_END,
@@ -35,6 +37,13 @@ enum role {
 struct role_rule {
     const char *pattern; /* for fnmatch(), on a function's name or "class::method", in lower case */
     enum role role;
+};
+
+/* What an earlier request may have left on a socket stream that looked whole. */
+enum doubt {
+    DOUBT_NONE,
+    DOUBT_MORE_REPLIES, /* it wrote more often than it read: bytes that come before the next turn are its */
+    DOUBT_ANY_REPLY,    /* it wrote, and nobody has ever read: nobody may */
 };
 
 struct connection;
@@ -55,6 +64,7 @@ struct client {
     enum connection_status (*status)(struct connection *connection);
     void (*tidy)(struct connection *connection); /* at each request's end, before the status is judged */
     void (*roll_back)(struct connection *connection);
+    void (*unlock)(struct connection *connection); /* frees all locks that outlast a transaction; none is open */
 
     /* After each call that returned. */
     void (*observe)(struct connection *connection, zend_execute_data *call, zval *result);
@@ -79,13 +89,18 @@ struct connection {
     zend_long resource;
     int socket; /* the one that it last waited on, or -1; it may be stale */
     bool is_pooled;
-    bool is_spoiled;           /* an exchange was cut short, so it may only be closed or opened again */
-    bool may_have_stray_reply; /* it is spoiled if anyone ever reads from it. This holds a reference */
+    bool is_spoiled;  /* an exchange was cut short, so it may only be closed or opened again */
+    enum doubt doubt; /* any but DOUBT_NONE holds a reference */
+    bool has_bootstraps_lock;
 
     /* The owner's, and cleared when it lets go. */
     uint32_t calls;
     uint32_t unread_statements;
     uint32_t marks; /* the client's */
+    uint32_t unanswered_writes;
+    uint32_t locks_held; /* those of connections/sql_locks.h */
+    bool may_hold_locks;
+    struct resp resp;
     bool serves_session;
 };
 

@@ -4,6 +4,7 @@
  */
 #include "engine/connections/clients.h"
 #include "engine/connections/handles.h"
+#include "engine/connections/sql_locks.h"
 
 #if __has_include(<ext/mysqli/php_mysqli_structs.h>)
 
@@ -69,6 +70,14 @@ void mysql_tidy(void *link)
         run(link, "DO 0");
 }
 
+void mysql_unlock(void *link)
+{
+    run(link, "UNLOCK TABLES");
+    run(link, "DO RELEASE_ALL_LOCKS()");
+    /* A server that lacks that function has answered with an error. */
+    mysql_tidy(link);
+}
+
 static void startup(void)
 {
     if (!mysql_can_be_asked())
@@ -94,6 +103,11 @@ static void roll_back(struct connection *connection)
     run(link_of(connection), "ROLLBACK");
 }
 
+static void unlock(struct connection *connection)
+{
+    mysql_unlock(link_of(connection));
+}
+
 const struct client client_mysqli = {
     .name = "mysqli",
     .module = "mysqli",
@@ -110,6 +124,8 @@ const struct client client_mysqli = {
             {"mysqli_stmt[:_]*fetch", ROLE_READ},
             {"mysqli_stmt[:_]*free_result", ROLE_END},
             {"mysqli_stmt[:_]*reset", ROLE_END},
+            {"mysqli*[:_]query", ROLE_SQL},
+            {"mysqli*[:_]prepare", ROLE_SQL},
             {"mysqli*[:_]close", ROLE_CLOSE},
             {0},
         },
@@ -117,4 +133,6 @@ const struct client client_mysqli = {
     .status = status,
     .tidy = tidy,
     .roll_back = roll_back,
+    .unlock = unlock,
+    .observe = sql_locks_observe,
 };

@@ -2,6 +2,7 @@
 #include "engine/compat/libphp.h"
 #include "engine/connections/clients.h"
 #include "engine/connections/handles.h"
+#include "engine/connections/sql_locks.h"
 
 #include <ext/pdo/php_pdo_driver.h>
 
@@ -70,6 +71,26 @@ static void roll_back(struct connection *connection)
         database->in_txn = false;
 }
 
+static void unlock(struct connection *connection)
+{
+    pdo_dbh_t *database = database_of(connection);
+    if (mysql_driver_uses_mysqlnd && link_of(database, "mysql") != NULL) {
+        mysql_unlock(link_of(database, "mysql"));
+    } else if (link_of(database, "pgsql") != NULL) {
+        zend_string *statement = zend_string_init(ZEND_STRL(SQL_LOCKS_UNLOCK_POSTGRES), false);
+        database->methods->doer(database, statement);
+        zend_string_release(statement);
+    }
+}
+
+static void observe(struct connection *connection, zend_execute_data *call, zval *result)
+{
+    sql_locks_observe(connection, call, result);
+    if (call_wrapped(call)->role == ROLE_SEND &&
+        zend_string_equals_literal(call->func->common.function_name, "execute"))
+        sql_locks_note(connection, Z_PDO_STMT_P(&call->This)->query_string);
+}
+
 static zend_string *persistent_name(zend_execute_data *call)
 {
     const zval *options = clients_argument(call, 4);
@@ -99,6 +120,8 @@ const struct client client_pdo = {
         (const struct role_rule[]){
             {"pdo::__construct", ROLE_CONNECT},
             {"pdo::connect", ROLE_CONNECT},
+            {"pdo::exec", ROLE_SQL},
+            {"pdo::query", ROLE_SQL},
             {"pdostatement::execute", ROLE_SEND},
             {"pdostatement::bind*", ROLE_SEND},
             {"pdostatement::fetchall", ROLE_READ_ALL},
@@ -110,5 +133,7 @@ const struct client client_pdo = {
     .status = status,
     .tidy = tidy,
     .roll_back = roll_back,
+    .unlock = unlock,
+    .observe = observe,
     .persistent_name = persistent_name,
 };

@@ -1,6 +1,7 @@
 /* The pgsql extension, which keeps links of its own: one for each connection string, and a default one. */
 #include "engine/connections/clients.h"
 #include "engine/connections/handles.h"
+#include "engine/connections/sql_locks.h"
 #include "engine/hooks/functions.h"
 
 /* PGSQL_CONNECT_FORCE_NEW, and libpq's PGTransactionStatusType. */
@@ -54,6 +55,11 @@ static void roll_back(struct connection *connection)
     tell(connection, "pg_query", "ROLLBACK");
 }
 
+static void unlock(struct connection *connection)
+{
+    tell(connection, "pg_query", SQL_LOCKS_UNLOCK_POSTGRES);
+}
+
 static void tidy(struct connection *connection)
 {
     for (int i = 0; status(connection) == CONNECTION_ENGAGED; i++) {
@@ -84,6 +90,7 @@ static struct connection *implied(zend_execute_data *call)
 
 static void observe(struct connection *connection, zend_execute_data *call, zval *result)
 {
+    sql_locks_observe(connection, call, result);
     if (call_wrapped(call)->role != ROLE_CONNECT || Z_TYPE_P(result) != IS_OBJECT)
         return;
     default_link = Z_OBJ_HANDLE_P(result);
@@ -158,11 +165,15 @@ const struct client client_pgsql = {
                                         {"pg_pconnect", ROLE_CONNECT},
                                         {"pg_connection_reset", ROLE_CONNECT},
                                         {"pg_close", ROLE_CLOSE},
+                                        {"pg_*query*", ROLE_SQL},
+                                        {"pg_*prepare", ROLE_SQL},
+                                        {"pg_exec", ROLE_SQL},
                                         {0}},
     .startup = startup,
     .status = status,
     .tidy = tidy,
     .roll_back = roll_back,
+    .unlock = unlock,
     .observe = observe,
     .persistent_name = persistent_name,
     .implied = implied,

@@ -23,6 +23,7 @@ struct item {
     int socket;
     ino_t inode; /* 0 if its socket is not known */
     bool is_vouched_for;
+    bool may_get_late_reply;
     bool is_the_bootstraps; /* what was done with it went unwatched, so no request gets it */
 };
 
@@ -72,7 +73,8 @@ static bool is_usable(const struct pool *pool, const struct item *item)
     uint64_t seen_open_ns = MAX(item->idle_since_ns, descriptors_is_kept(item->socket) ? scheduler_heard_ns() : 0);
     if (item->inode == 0 || (item->is_vouched_for && now_ns - seen_open_ns < TRUSTED_FOR_NS))
         return true;
-    return ppoll(&(struct pollfd){item->socket, POLLRDHUP, 0}, 1, &(struct timespec){0}, NULL) == 0 &&
+    short bad_news = item->may_get_late_reply ? POLLIN : POLLRDHUP;
+    return ppoll(&(struct pollfd){item->socket, bad_news, 0}, 1, &(struct timespec){0}, NULL) == 0 &&
            fstat(item->socket, &status) == 0 && status.st_ino == item->inode;
 }
 
@@ -131,6 +133,11 @@ static void put_item(struct pool *pool, struct item *item)
     list_append(&pool->idle, &item->in_idle);
 }
 
+static bool request_came_apart(void)
+{
+    return current_request->outcome.failure != NULL || current_request->outcome.is_neutral;
+}
+
 /* Which connections an application's object has inside is unknown, so it answers for all of the request's. */
 static enum connection_status worst_status(void)
 {
@@ -139,10 +146,11 @@ static enum connection_status worst_status(void)
     {
         struct connection *connection = connection_of_grant(grant);
         enum connection_status status = connection != NULL ? connection_status(connection) : CONNECTION_IDLE;
+        if (status == CONNECTION_ENGAGED && streams_is_owed_reply(connection))
+            status = CONNECTION_MID_EXCHANGE;
         worst = status >= CONNECTION_IN_TRANSACTION ? MAX(worst, status) : worst;
     }
-    const struct outcome *outcome = &current_request->outcome;
-    return worst == CONNECTION_IDLE && (outcome->failure != NULL || outcome->is_neutral) ? CONNECTION_CLOSED : worst;
+    return worst == CONNECTION_IDLE && request_came_apart() ? CONNECTION_CLOSED : worst;
 }
 
 static enum connection_status inspect(struct item *item)
@@ -155,12 +163,13 @@ static enum connection_status inspect(struct item *item)
         connection_claim(connection, ROLE_CLOSE);
     if (connection_is_ours(connection)) {
         status = connection_tidy(connection);
-        if (connection->may_have_stray_reply)
+        if (connection->doubt == DOUBT_ANY_REPLY && request_came_apart())
             status = CONNECTION_CLOSED;
         if (status == CONNECTION_IDLE && EG(exception) == NULL && connection->calls == 0)
             connection_release(connection);
     }
     item->is_vouched_for = !connection->client->loses_its_place;
+    item->may_get_late_reply = connection->doubt == DOUBT_MORE_REPLIES;
     if (!connection->client->is_curl)
         note_socket(item, connection->socket);
     connection_unref(connection);

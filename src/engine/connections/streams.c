@@ -1,8 +1,9 @@
 /*
  * Sockets that PHP code reads and writes itself. Their protocol is unknown, so what is under way is inferred: a write
- * expects a reply until something is read. Only Redis's transactions are recognised, for clients such as Predis.
+ * expects a reply until something is read. Only Redis's protocol is followed, for clients such as Predis.
  */
 #include "engine/connections/clients.h"
+#include "engine/recycle.h"
 
 #include <ext/standard/file.h>
 #include <ext/standard/streamsfuncs.h>
@@ -11,10 +12,8 @@
 enum {
     AWAITS_REPLY = 1,
     GAVE_UP_READING = 2,
-    IN_MULTI = 4,
-    IS_WATCHING = 8,
-    HAS_WRITTEN = 16,
-    SPOKE_TO_REDIS = 32,
+    HAS_WRITTEN = 4,
+    HAS_READ = 8,
 };
 
 static const struct client client_stream;
@@ -57,6 +56,13 @@ static void forget(struct connection *connection)
     }
 }
 
+/* It frees nothing, even if it drops the last reference. */
+static void set_doubt(struct connection *connection, enum doubt doubt)
+{
+    connection->references += (size_t)(doubt != DOUBT_NONE) - (size_t)(connection->doubt != DOUBT_NONE);
+    connection->doubt = doubt;
+}
+
 /* Keeps a request that opens sockets without end from holding on to all of them. The table must not run empty. */
 static void sweep(void)
 {
@@ -65,8 +71,10 @@ static void sweep(void)
         return;
     ZEND_HASH_FOREACH_PTR(by_resource, connection)
     {
-        if (connection->references == 0 && stream_of(connection) == NULL)
+        if (connection->references == (connection->doubt != DOUBT_NONE) && stream_of(connection) == NULL) {
+            set_doubt(connection, DOUBT_NONE);
             connection_release(connection);
+        }
     }
     ZEND_HASH_FOREACH_END();
     count_after_sweep = zend_hash_num_elements(by_resource);
@@ -136,38 +144,56 @@ static bool has_unread_bytes(const php_stream *stream)
     return stream->writepos > stream->readpos;
 }
 
+/* In PHP's buffer, in OpenSSL's, which the cast empties into PHP's, or in the socket. */
+static bool has_bytes_waiting(php_stream *stream)
+{
+    php_socket_t socket;
+    php_stream_cast(stream, PHP_STREAM_AS_FD_FOR_SELECT | PHP_STREAM_CAST_INTERNAL, (void **)&socket, false);
+    return has_unread_bytes(stream) || recv(socket_of(stream), &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
+static bool is_ever_read(const struct connection *connection, const php_stream *stream)
+{
+    return stream->readbuf != NULL || (connection->marks & (HAS_READ | GAVE_UP_READING));
+}
+
 static enum connection_status status(struct connection *connection)
 {
-    const php_stream *stream = stream_of(connection);
+    php_stream *stream = stream_of(connection);
     if (stream == NULL || (stream->eof && !has_unread_bytes(stream)))
         return CONNECTION_CLOSED;
-    if (connection->marks & (IN_MULTI | IS_WATCHING))
+    if (connection->resp.is_in_multi || connection->resp.is_watching)
         return CONNECTION_IN_TRANSACTION;
-    return (connection->marks & AWAITS_REPLY) || has_unread_bytes(stream) ? CONNECTION_ENGAGED : CONNECTION_IDLE;
+    if ((connection->marks & AWAITS_REPLY) || resp_expects_more(&connection->resp) || has_unread_bytes(stream))
+        return CONNECTION_ENGAGED;
+    return (connection->marks & HAS_WRITTEN) && has_bytes_waiting(stream) ? CONNECTION_ENGAGED : CONNECTION_IDLE;
+}
+
+bool streams_is_owed_reply(struct connection *connection)
+{
+    return connection->client == &client_stream && (connection->marks & HAS_WRITTEN) &&
+           status(connection) == CONNECTION_ENGAGED && is_ever_read(connection, stream_of(connection));
 }
 
 /*
- * A request that ran to its end may have written what needs no reply, though not to Redis, which answers everything.
- * One that did not may have left a reply on its way, unless the socket is one that nobody reads, such as a log's. One
- * that was stopped from outside may even have been between two replies.
+ * A request that wrote nothing is owed nothing, unless it failed half way through what it read. One that was stopped
+ * from outside may have been between two replies. A socket that nobody has read yet may be a log's.
  */
 static void tidy(struct connection *connection)
 {
     const struct outcome *outcome = &current_request->outcome;
-    bool was_interrupted =
-        outcome->failure != NULL || outcome->is_neutral || (connection->marks & (GAVE_UP_READING | SPOKE_TO_REDIS));
+    bool has_written = connection->marks & HAS_WRITTEN;
     bool was_stopped =
         outcome->expiries > 0 || outcome->was_cancelled || outcome->lost_its_caller || outcome->ran_out_of_memory;
     enum connection_status found = status(connection);
-    if (!(was_interrupted && found == CONNECTION_ENGAGED) &&
-        !(was_stopped && found == CONNECTION_IDLE && (connection->marks & HAS_WRITTEN)))
-        return;
-    if (stream_of(connection)->readbuf != NULL || (connection->marks & GAVE_UP_READING)) {
+    bool may_be_owed = found == CONNECTION_ENGAGED ? has_written || outcome->failure != NULL || outcome->is_neutral
+                                                   : found == CONNECTION_IDLE && has_written && was_stopped;
+    if (may_be_owed && is_ever_read(connection, stream_of(connection)))
         connection->is_spoiled = true;
-    } else if (!connection->may_have_stray_reply) {
-        connection->may_have_stray_reply = true;
-        connection->references++;
-    }
+    else if (may_be_owed)
+        set_doubt(connection, DOUBT_ANY_REPLY);
+    else if (found == CONNECTION_IDLE && connection->unanswered_writes > 0)
+        set_doubt(connection, DOUBT_MORE_REPLIES);
 }
 
 /* The server ends a transaction whose client has gone. */
@@ -185,56 +211,30 @@ static void roll_back(struct connection *connection)
         continue;
 }
 
-/* Reads "<prefix><number>\r\n". Returns -1 if that is not what follows. */
-static long take_resp_number(const char **next, const char *end, char prefix)
-{
-    char *after;
-    if (*next >= end || **next != prefix)
-        return -1;
-    long number = strtol(*next + 1, &after, 10);
-    if (end - after < 2 || *after != '\r')
-        return -1;
-    *next = after + 2;
-    return number;
-}
-
-static void note_redis_command(struct connection *connection, struct span name)
-{
-    connection->marks |= SPOKE_TO_REDIS;
-    if (span_equals_folded(name, SPAN("multi")))
-        connection->marks |= IN_MULTI;
-    else if (span_equals_folded(name, SPAN("watch")))
-        connection->marks |= IS_WATCHING;
-    else if (span_equals_folded(name, SPAN("unwatch")))
-        connection->marks &= ~(uint32_t)IS_WATCHING;
-    else if (span_equals_folded(name, SPAN("exec")) || span_equals_folded(name, SPAN("discard")))
-        connection->marks &= ~(uint32_t)(IN_MULTI | IS_WATCHING);
-}
-
-static void note_redis_commands(struct connection *connection, const zend_string *bytes)
-{
-    const char *next = ZSTR_VAL(bytes);
-    const char *end = next + ZSTR_LEN(bytes);
-    /* Inline commands count only from MULTI on, since other protocols have a "watch" of their own. */
-    struct span line = {next, strcspn(next, "\r\n")};
-    if (span_equals_folded(line, SPAN("multi")) || (connection->marks & IN_MULTI))
-        note_redis_command(connection, line);
-    for (long words; (words = take_resp_number(&next, end, '*')) > 0;) {
-        for (long i = 0; i < words; i++) {
-            long length = take_resp_number(&next, end, '$');
-            if (length < 0 || length > end - next - 2)
-                return;
-            if (i == 0)
-                note_redis_command(connection, (struct span){next, (size_t)length});
-            next += length + 2;
-        }
-    }
-}
-
 /* Metrics go out as datagrams from every request, and none of them need wait for another's end. */
 static bool is_for_sending_only(const php_stream *stream)
 {
     return stream->readbuf == NULL && strncmp(stream->ops->label, "ud", 2) == 0;
+}
+
+static void note_write(struct connection *connection, const zval *bytes, const zval *result)
+{
+    connection->marks |= AWAITS_REPLY | HAS_WRITTEN;
+    if (Z_TYPE_P(bytes) == IS_STRING && Z_TYPE_P(result) == IS_LONG && Z_LVAL_P(result) > 0)
+        resp_note_sent(&connection->resp,
+                       (struct span){Z_STRVAL_P(bytes), MIN(Z_STRLEN_P(bytes), (size_t)Z_LVAL_P(result))});
+    connection->unanswered_writes++;
+}
+
+static void note_read(struct connection *connection, const zend_execute_data *call, const zval *result)
+{
+    connection->marks = (connection->marks & ~(uint32_t)(AWAITS_REPLY | GAVE_UP_READING)) | HAS_READ;
+    connection->unanswered_writes -= connection->unanswered_writes > 0;
+    if (Z_TYPE_P(result) == IS_STRING &&
+        !zend_string_equals_literal(call->func->common.function_name, "stream_get_line"))
+        resp_note_received(&connection->resp, (struct span){Z_STRVAL_P(result), Z_STRLEN_P(result)});
+    else
+        resp_lose_count(&connection->resp);
 }
 
 static void observe(struct connection *connection, zend_execute_data *call, zval *result)
@@ -242,29 +242,45 @@ static void observe(struct connection *connection, zend_execute_data *call, zval
     enum role role = call_wrapped(call)->role;
     const php_stream *stream = stream_of(connection);
     if (stream == NULL || (role != ROLE_READ && is_for_sending_only(stream))) {
+        if (stream == NULL)
+            set_doubt(connection, DOUBT_NONE);
         if (connection->calls == 0)
             connection_release(connection);
     } else if (role == ROLE_SEND) {
-        connection->marks |= AWAITS_REPLY | HAS_WRITTEN;
-        if (Z_TYPE_P(clients_argument(call, 2)) == IS_STRING)
-            note_redis_commands(connection, Z_STR_P(clients_argument(call, 2)));
+        note_write(connection, clients_argument(call, 2), result);
     } else if (role == ROLE_READ) {
         if (Z_TYPE_P(result) > IS_FALSE && (Z_TYPE_P(result) != IS_STRING || Z_STRLEN_P(result) > 0))
-            connection->marks &= ~(uint32_t)(AWAITS_REPLY | GAVE_UP_READING);
+            note_read(connection, call, result);
         else if ((connection->marks & AWAITS_REPLY) && ((php_netstream_data_t *)stream->abstract)->timeout_event)
             connection->marks |= GAVE_UP_READING;
     }
+}
+
+/* Once it is our turn, since the request that we waited for may be the one that left the doubt. */
+static void settle_doubt(struct connection *connection, enum role role)
+{
+    php_stream *stream = stream_of(connection);
+    if (stream != NULL && connection->doubt == DOUBT_ANY_REPLY) {
+        if (role != ROLE_READ)
+            return;
+        connection->is_spoiled = true;
+    } else if (stream != NULL && has_bytes_waiting(stream)) {
+        /* They can also be a server's last words to an idle client, and clients know how to mend a lost connection. */
+        roll_back(connection);
+        recycle_now("a reply came on a lasting connection after its request had ended");
+    }
+    set_doubt(connection, DOUBT_NONE);
 }
 
 static bool claim(struct connection *connection, enum role role)
 {
     if (connection == NULL)
         return true;
-    if (connection->may_have_stray_reply && (role == ROLE_READ || role == ROLE_CLOSE)) {
-        connection->may_have_stray_reply = false;
-        connection->references--;
-        connection->is_spoiled = true;
-    }
+    if (!connection_claim(connection, role))
+        return false;
+    if (connection->doubt == DOUBT_NONE || worker.is_forked_child)
+        return true;
+    settle_doubt(connection, role);
     return connection_claim(connection, role);
 }
 
@@ -285,15 +301,25 @@ static void call_in_turn(struct connection *first, struct connection *second, ze
         zend_bailout();
 }
 
+/* One of popen()'s or proc_open()'s, which no wrapper has opened. */
+static bool is_pipe(const zval *value)
+{
+    const php_stream *stream = Z_TYPE_P(value) == IS_RESOURCE ? stream_in(Z_RES_P(value)) : NULL;
+    return stream != NULL && stream->ops == &php_stream_stdio_ops && stream->wrapper == NULL &&
+           (stream->flags & PHP_STREAM_FLAG_NO_SEEK);
+}
+
 static ZEND_NAMED_FUNCTION(use_stream)
 {
-    bool is_in_request = current_request != NULL;
+    bool is_in_request = current_request != NULL && !worker.is_classic;
     struct connection *first = is_in_request ? streams_connection_of(clients_argument(execute_data, 1)) : NULL;
     struct connection *second = is_in_request ? streams_connection_of(clients_argument(execute_data, 2)) : NULL;
-    if (first == NULL && second == NULL)
-        call_wrapped(execute_data)->original(INTERNAL_FUNCTION_PARAM_PASSTHRU);
-    else
+    if (first != NULL || second != NULL)
         call_in_turn(first, second, execute_data, return_value);
+    else if (is_pipe(clients_argument(execute_data, 1)) || is_pipe(clients_argument(execute_data, 2)))
+        call_original_as(CALL_BLOCKING, execute_data, return_value);
+    else
+        call_wrapped(execute_data)->original(INTERNAL_FUNCTION_PARAM_PASSTHRU);
 }
 
 /* Opening a persistent socket again tests it, and frees it if it has died. The names are PHP's own. */
@@ -302,7 +328,7 @@ static ZEND_NAMED_FUNCTION(open_stream)
     struct connection *connection = NULL;
     const zval *flags = clients_argument(execute_data, 5);
     bool has_port = ZSTR_VAL(EX(func)->common.function_name)[0] == 'p';
-    if (current_request != NULL &&
+    if (current_request != NULL && !worker.is_classic &&
         (has_port || (Z_TYPE_P(flags) == IS_LONG && (Z_LVAL_P(flags) & PHP_STREAM_CLIENT_PERSISTENT)))) {
         bool names_port = has_port && ZEND_NUM_ARGS() > 1;
         zend_string *address = clients_join_arguments(execute_data, (const uint32_t[]){1, names_port ? 2 : 0, 0});

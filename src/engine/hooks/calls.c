@@ -11,7 +11,7 @@ int call_slot;
 static const struct {
     const char *name;
     enum call_kind kind;
-    enum runtime_hook category;
+    enum runtime_hook category; /* 0 if it needs none */
 } unshared_calls[] = {
     {"sleep", CALL_SLEEP, HOOK_SLEEP},
     {"usleep", CALL_SLEEP, HOOK_SLEEP},
@@ -25,6 +25,14 @@ static const struct {
     {"get_headers", CALL_EXCHANGE, HOOK_STREAMS},
     {"readfile", CALL_EXCHANGE, HOOK_STREAMS},
     {"fsockopen", CALL_CONNECT, HOOK_NET},
+    {"exec", CALL_BLOCKING, 0},
+    {"passthru", CALL_BLOCKING, 0},
+    {"proc_close", CALL_BLOCKING, 0},
+    {"shell_exec", CALL_BLOCKING, 0},
+    {"socket_accept", CALL_BLOCKING, 0},
+    {"socket_recvmsg", CALL_BLOCKING, 0},
+    {"socket_write", CALL_BLOCKING, 0},
+    {"system", CALL_BLOCKING, 0},
 };
 
 void call_wrap(zend_function *function, zif_handler wrapper, struct wrapped *wrapped)
@@ -80,10 +88,15 @@ enum call_ending call_run_original(zend_execute_data *call, zval *result)
     return call_run(call_wrapped(call)->kind, invoke, &(struct invocation){call, result});
 }
 
+void call_original_as(enum call_kind kind, zend_execute_data *call, zval *result)
+{
+    if (call_run(kind, invoke, &(struct invocation){call, result}) == CALL_DIED)
+        zend_bailout();
+}
+
 static ZEND_NAMED_FUNCTION(call_unshared)
 {
-    if (call_run_original(execute_data, return_value) == CALL_DIED)
-        zend_bailout();
+    call_original_as(call_wrapped(execute_data)->kind, execute_data, return_value);
 }
 
 void calls_startup(void)
@@ -93,7 +106,7 @@ void calls_startup(void)
         engine_refuse_to_start("Zend extensions have taken all of PHP's slots for functions. Load one fewer.");
     for (size_t i = 0; i < ARRAY_LENGTH(unshared_calls); i++) {
         const char *name = unshared_calls[i].name;
-        if (hooks_include(unshared_calls[i].category))
+        if (unshared_calls[i].category == 0 || hooks_include(unshared_calls[i].category))
             call_wrap_builtin(zend_hash_str_find_ptr(CG(function_table), name, strlen(name)), call_unshared,
                               (struct wrapped){.kind = unshared_calls[i].kind});
     }

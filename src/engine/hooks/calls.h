@@ -14,6 +14,7 @@ enum call_kind {
     CALL_QUERY, /* an exchange that begins with a send */
     CALL_CONNECT,
     CALL_CURL,
+    CALL_BLOCKING, /* it never parks, but its reads, writes and waits for a command end at the deadline */
 };
 
 /* What a wrapper needs to know of the function that it stands in for. */
@@ -55,6 +56,9 @@ enum call_ending {
 /* Runs code that may wait as `kind` says. */
 enum call_ending call_run(enum call_kind kind, void (*code)(void *), void *argument);
 enum call_ending call_run_original(zend_execute_data *call, zval *result);
+
+/* Runs the wrapped function as `kind`, and passes a bailout on. */
+void call_original_as(enum call_kind kind, zend_execute_data *call, zval *result);
 
 /* The kind of the call that is waiting now. */
 static inline enum call_kind call_current_kind(void)

@@ -32,8 +32,6 @@ void environment_set(char **entries)
 static char **process_entries;
 static WORKER_LOCAL char **thread_entries;
 
-static pthread_mutex_t popen_lock = PTHREAD_MUTEX_INITIALIZER;
-
 char **environment_get(void)
 {
     if (thread_entries != NULL)
@@ -54,19 +52,6 @@ LIBC_OVERRIDE char *getenv(const char *name)
             return *entry + length + 1;
     }
     return NULL;
-}
-
-/* It takes no environment, so the process's is exchanged for the moment of the call. */
-LIBC_OVERRIDE FILE *popen(const char *command, const char *mode)
-{
-    FILE *(*libc_popen)(const char *, const char *) = dlsym(RTLD_NEXT, "popen");
-    pthread_mutex_lock(&popen_lock);
-    char **before = environ;
-    environ = environment_get();
-    FILE *pipe = libc_popen(command, mode);
-    environ = before;
-    pthread_mutex_unlock(&popen_lock);
-    return pipe;
 }
 
 /* proc_open() passes `environ` unless the script gave it an environment, which is then on PHP's heap. */

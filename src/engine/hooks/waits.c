@@ -67,7 +67,7 @@ static bool is_network_read(const struct wait *wait)
 static bool may_park(const struct wait *wait)
 {
     enum call_kind kind = call_current_kind();
-    if (kind == CALL_UNKNOWN || kind == CALL_SLEEP || !scheduler_can_park())
+    if (kind == CALL_UNKNOWN || kind == CALL_SLEEP || kind == CALL_BLOCKING || !scheduler_can_park())
         return false;
     /* A save handler's query may wait for a lock whose holder, on another worker, waits for a parked request here. */
     if (current_request->lock_wait_depth > 0 && worker.in_flight > 1)

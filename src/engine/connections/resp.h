@@ -1,0 +1,31 @@
+/* Follows a conversation with Redis that PHP code holds itself, to know what is open and how many replies are due. */
+#pragma once
+
+#include "base/span.h"
+
+#include <stdint.h>
+
+/* All zero at first. */
+struct resp {
+    uint64_t values_due; /* replies, and the elements that those begun have announced */
+    uint64_t bytes_due;  /* of the string that is being read */
+    uint64_t number;     /* on the line that is being read */
+    char type;           /* that line's first byte, or 0 between lines */
+    bool is_negative;
+    bool is_in_multi;
+    bool is_watching;
+};
+
+/* Only commands that one write holds whole are counted. */
+void resp_note_sent(struct resp *resp, struct span bytes);
+
+/* Takes pieces of any size. */
+void resp_note_received(struct resp *resp, struct span bytes);
+
+/* Something was read that cannot be shown. */
+void resp_lose_count(struct resp *resp);
+
+static inline bool resp_expects_more(const struct resp *resp)
+{
+    return resp->values_due > 0;
+}
