@@ -78,6 +78,9 @@ final class Command
         if (count($leads) > 1) {
             echo "\nHow many times as fast Yoke is, worst first\n", Lead::tabulate($leads)->render();
         }
+        if ($this->options->value('chart') !== '') {
+            Chart::write($this->options->value('chart'), $leads);
+        }
 
         return $succeeded;
     }

@@ -12,6 +12,8 @@ final class Instance
     public readonly int $port;
     public readonly string $folder;
 
+    /** In memory: PHP truncates a session's file for each write, which makes ext4 wait for the disk. */
+    private readonly string $sessions;
     private readonly Cores $cores;
     /** @var list<Process> */
     private array $servers = [];
@@ -26,6 +28,7 @@ final class Instance
         fclose($socket);
         $this->folder = sys_get_temp_dir() . '/yoke-bench-' . bin2hex(random_bytes(6));
         mkdir("$this->folder/public", 0700, recursive: true);
+        mkdir($this->sessions = '/dev/shm/' . basename($this->folder), 0700);
         foreach ($setup->files as $name => $content) {
             $this->write("public/$name", $content);
         }
@@ -119,7 +122,7 @@ final class Instance
             'register_argc_argv' => '0',
             'post_max_size' => '32M',
             'upload_max_filesize' => '32M',
-            'session.save_path' => $this->folder,
+            'session.save_path' => $this->sessions,
             'session.gc_probability' => '0',
         ];
     }
@@ -179,6 +182,6 @@ final class Instance
         foreach (array_reverse([...$this->servers, ...$this->clients]) as $process) {
             $process->stop();
         }
-        Process::run(['rm', '-r', $this->folder]);
+        Process::run(['rm', '-r', $this->folder, $this->sessions]);
     }
 }

@@ -21,6 +21,7 @@ final class Options
         'frankenphp' => ['FILE', '', 'a FrankenPHP program'],
         'workerman' => ['DIR', '', 'a Composer project with Workerman; by default one is made in the cache folder'],
         'results' => ['PATH', '', "a JSON file that gathers the figures of several runs, for the last table"],
+        'chart' => ['PATH', '', 'where to draw that table as an SVG chart'],
     ];
 
     /** @var array<string, string> */
