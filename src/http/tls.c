@@ -31,6 +31,13 @@ struct tls_session {
     bool has_failed;
 };
 
+/* Once the client has sent its close_notify, OpenSSL reports that in place of any error of the socket. */
+static int fail_transport(struct tls_session *session)
+{
+    session->has_failed = true;
+    return -1;
+}
+
 static int transport_read(BIO *bio, char *out, int room)
 {
     struct tls_session *session = BIO_get_data(bio);
@@ -39,7 +46,7 @@ static int transport_read(BIO *bio, char *out, int room)
     if (wanted > 0) {
         ssize_t count = recv(session->descriptor, out, wanted, 0);
         if (count < 0 && errno != EAGAIN)
-            return -1;
+            return fail_transport(session);
         /* After a short read, another would only find the socket empty. */
         session->allowance = count == (ssize_t)wanted ? session->allowance - wanted : 0;
         if (count > 0)
@@ -53,10 +60,12 @@ static int transport_read(BIO *bio, char *out, int room)
 
 static int transport_write(BIO *bio, const char *bytes, int length)
 {
-    const struct tls_session *session = BIO_get_data(bio);
+    struct tls_session *session = BIO_get_data(bio);
     ssize_t count = send(session->descriptor, bytes, (size_t)length, MSG_NOSIGNAL);
     BIO_clear_retry_flags(bio);
-    if (count < 0 && errno == EAGAIN)
+    if (count < 0 && errno != EAGAIN)
+        return fail_transport(session);
+    if (count < 0)
         BIO_set_retry_write(bio);
     return (int)count;
 }

@@ -44,6 +44,19 @@ final class TlsTest extends ServerTestCase
         $this->assertSame(200, $patient->get()->status);
     }
 
+    public function testAClientThatSaysGoodbyeBeforeALargeAnswerIsLetGo(): void
+    {
+        $server = $this->secure('gate(); echo str_repeat("x", 20_000_000);', ['TOKIO_WORKERS' => 1, 'SEND_TIMEOUT_SECONDS' => 3600]);
+        $client = self::$first->connect($server)->sendRequest('GET');
+        $server->gate()->waitForArrival();
+        // With nothing left unread, the close is no reset. The next handshake shows that the server has seen it.
+        $client->isReadable();
+        $client->close();
+        self::$first->connect($server)->close();
+        $server->gate()->open();
+        $this->waitUntil(fn () => $server->metric('oxphp_active_connections') === 0, 'the connection to close');
+    }
+
     public function testLargeBodiesPassBothWays(): void
     {
         $server = $this->secure('readfile("php://input"); note(1);');
