@@ -26,6 +26,9 @@ final class Http2Client
     private array $interim = [];
     private array $ended = [];
     private string $block = '';
+    /** The server's first window for a stream, and by stream (0 is the connection), what it added less what we used. */
+    private int $firstWindow = 65535;
+    private array $credit = [];
     private int $nextId = 1;
 
     /** @param int $window for each stream; the connection's is wide open unless `connectionWindow` is off */
@@ -86,9 +89,25 @@ final class Http2Client
 
     public function sendData(int $id, string $bytes, bool $isLast = true): int
     {
+        $this->addCredit($id, -strlen($bytes));
+        $this->addCredit(0, -strlen($bytes));
         $frames = array_map(fn ($piece) => self::frame(self::DATA, 0, $id, $piece), str_split($bytes, 16384));
         $this->client->send(implode($frames) . ($isLast ? self::frame(self::DATA, self::END_STREAM, $id) : ''));
         return $id;
+    }
+
+    /** Sends a whole body within the server's windows. It gives up if the stream is reset. */
+    public function upload(int $id, string $bytes): int
+    {
+        $room = fn () => min($this->firstWindow + ($this->credit[$id] ?? 0), 65535 + ($this->credit[0] ?? 0));
+        for ($sent = 0; $sent < strlen($bytes); $sent += strlen($piece)) {
+            $this->until(fn () => $room() > 0 || isset($this->resets[$id]), "room on stream $id");
+            if (isset($this->resets[$id])) {
+                return $id;
+            }
+            $this->sendData($id, $piece = substr($bytes, $sent, min($room(), 1 << 18)), false);
+        }
+        return $this->sendData($id, '');
     }
 
     public function allow(int $id, int $bytes): void
@@ -167,12 +186,28 @@ final class Http2Client
             self::DATA => $this->responses[$id]->body .= $payload,
             self::HEADERS, self::CONTINUATION => $this->noteBlock($id, $payload, $flags & self::END_HEADERS),
             self::RST_STREAM => $this->resets[$id] ??= unpack('N', $payload)[1],
+            self::SETTINGS => $this->noteSettings($payload),
+            self::WINDOW_UPDATE => $this->addCredit($id, unpack('N', $payload)[1]),
             self::PING => $this->pings[] = $payload,
             self::GOAWAY => $this->goaways[] = array_values(unpack('N2', $payload)),
             default => null,
         };
         if ($type <= self::HEADERS && $flags & self::END_STREAM) {
             $this->ended[$id] = true;
+        }
+    }
+
+    private function addCredit(int $id, int $bytes): void
+    {
+        $this->credit[$id] = ($this->credit[$id] ?? 0) + $bytes;
+    }
+
+    private function noteSettings(string $payload): void
+    {
+        foreach (str_split($payload, 6) as $setting) {
+            if (str_starts_with($setting, "\0\4")) {
+                $this->firstWindow = unpack('N', $setting, 2)[1];
+            }
         }
     }
 

@@ -54,6 +54,11 @@ final class Process
         return $this->output->read('stdout');
     }
 
+    public function stdoutPath(): string
+    {
+        return "{$this->output->path}/stdout";
+    }
+
     public function stderr(): string
     {
         return $this->output->read('stderr');
