@@ -27,13 +27,13 @@ static void reload(struct server *server, struct caller *caller)
     char *error = certificate_reload(&server->certificate);
     if (error) {
         char *text = memory_format("%s. The old certificate stays in use, and only the code is reloaded", error);
-        supervisor_reload(server->supervisor, NULL, NULL);
+        server_reload(server, NULL, NULL);
         on_reloaded(caller, text);
         free(text);
         free(error);
     } else {
         caller_hold(caller);
-        supervisor_reload(server->supervisor, on_reloaded, caller);
+        server_reload(server, on_reloaded, caller);
     }
 }
 

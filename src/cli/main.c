@@ -1,7 +1,11 @@
+#include "base/memory.h"
 #include "base/version.h"
 #include "cli/admin_client.h"
 #include "cli/admin_socket.h"
+#include "cli/command.h"
+#include "cli/completion.h"
 #include "cli/engine_file.h"
+#include "cli/man_page.h"
 #include "cli/serve.h"
 #include "config/describe.h"
 #include "config/load.h"
@@ -11,36 +15,25 @@
 #include <unistd.h>
 
 #define EXIT_USAGE 2
+#define SYNOPSIS_COLUMNS 34
 
-static const char usage[] = "Yoke boots a PHP application once in each worker, and serves it over HTTP.\n"
-                            "\n"
-                            "Usage:\n"
-                            "  yoke serve [SCRIPT] [OPTIONS]           Run the server; \"yoke\" alone does too\n"
-                            "  yoke status [OPTIONS]                   Show a running server's workers\n"
-                            "  yoke reload [OPTIONS]                   Switch it to new code, and wait for that\n"
-                            "  yoke config --check [SCRIPT] [OPTIONS]  List the faults in the settings\n"
-                            "  yoke config --manual                    Print the manual's page of settings\n"
-                            "  yoke --version, yoke --help\n"
-                            "\n"
-                            "An option overrides the environment variable that is named beside it.\n";
-
-typedef int command(const struct config *config, struct config_report *report);
-
-static int print_help(const struct config *config, struct config_report *report)
+char *command_synopsis(const struct command *command)
 {
-    (void)config;
-    (void)report;
-    fputs(usage, stdout);
-    describe_options(stdout);
-    return EXIT_SUCCESS;
+    return memory_format("%s%s%s%s%s", command->word ? command->word : "", command->word && command->flag ? " " : "",
+                         command->flag ? command->flag : "", command->operands ? " " : "",
+                         command->operands ? command->operands : "");
 }
 
-static int print_manual(const struct config *config, struct config_report *report)
+static void print_help(FILE *out)
 {
-    (void)config;
-    (void)report;
-    describe_manual(stdout);
-    return EXIT_SUCCESS;
+    fputs(COMMAND_SUMMARY "\n\nUsage:\n", out);
+    for (const struct command *command = commands; command->help; command++) {
+        char *synopsis = command_synopsis(command);
+        fprintf(out, "  yoke %-*s %s\n", SYNOPSIS_COLUMNS, synopsis, command->help);
+        free(synopsis);
+    }
+    fputs("\n" COMMAND_OPTIONS_RULE "\n", out);
+    describe_options(out);
 }
 
 static void print_faults(const struct notes *faults)
@@ -77,6 +70,20 @@ static int reload(const struct config *config, struct config_report *report)
     return ask_server(config, report, ADMIN_RELOAD);
 }
 
+const struct command commands[] = {
+    {"serve", NULL, "[SCRIPT] [OPTIONS]", "Run the server; \"yoke\" alone does too", .run = serve},
+    {"status", NULL, "[OPTIONS]", "Show a running server's workers", .run = show_status},
+    {"reload", NULL, "[OPTIONS]", "Switch it to new code, and wait for that", .run = reload},
+    {"config", "--check", "[SCRIPT] [OPTIONS]", "List faults, and differences from PHP-FPM", .run = serve_check},
+    {"config", "--manual", NULL, "Print the manual's page of settings", .print = describe_manual},
+    {"config", "--man-page", NULL, "Print the man page", .print = man_page_print},
+    {"config", "--bash-completion", NULL, "Print the completion script for bash", .print = completion_print_bash},
+    {"config", "--zsh-completion", NULL, "Print the completion script for zsh", .print = completion_print_zsh},
+    {NULL, "--version", NULL, "Name the versions of Yoke and PHP", .run = print_version},
+    {NULL, "--help", NULL, "List the commands and options", .print = print_help},
+    {0},
+};
+
 /* Takes the first `word` out of the arguments, and says whether there was one. */
 static bool take_word(char **arguments, const char *word)
 {
@@ -88,30 +95,31 @@ static bool take_word(char **arguments, const char *word)
     return is_found;
 }
 
-static bool take_first(char **arguments, const char *word)
+static bool is_first(char **arguments, const char *word)
 {
-    return *arguments && strcmp(*arguments, word) == 0 && take_word(arguments, word);
+    return *arguments && strcmp(*arguments, word) == 0;
 }
 
 /* Takes the command's own words out of the arguments. Returns NULL if there is no such command. */
-static command *take_command(char **arguments)
+static const struct command *take_command(char **arguments)
 {
-    if (take_word(arguments, "--help") || take_word(arguments, "-h") || take_first(arguments, "help")) {
+    static const struct command help = {.print = print_help};
+    if (take_word(arguments, "--help") || take_word(arguments, "-h") || is_first(arguments, "help")) {
         *arguments = NULL;
-        return print_help;
+        return &help;
     }
-    if (take_first(arguments, "config")) {
-        if (take_word(arguments, "--check"))
-            return serve_check;
-        return take_word(arguments, "--manual") ? print_manual : print_help;
+    if (take_word(arguments, "--version") || take_word(arguments, "-v")) {
+        static const struct command version = {.run = print_version};
+        return &version;
     }
-    if (take_word(arguments, "--version") || take_word(arguments, "-v"))
-        return print_version;
-    if (take_first(arguments, "status"))
-        return show_status;
-    if (take_first(arguments, "reload"))
-        return reload;
-    return !*arguments || **arguments == '-' || take_first(arguments, "serve") ? serve : NULL;
+    for (const struct command *command = commands; command->help; command++) {
+        if (command->word && is_first(arguments, command->word) &&
+            (!command->flag || take_word(arguments, command->flag)) && take_word(arguments, command->word))
+            return command;
+    }
+    if (is_first(arguments, "config") && take_word(arguments, "config"))
+        return &help;
+    return !*arguments || **arguments == '-' ? &commands[0] : NULL;
 }
 
 /* Otherwise a socket could get one of their numbers, and with it the log. */
@@ -133,13 +141,15 @@ int main(int argc, char **argv)
     struct config_report report = {0};
     int exit_code = EXIT_USAGE;
 
-    command *run = take_command(arguments);
-    if (!run)
+    const struct command *command = take_command(arguments);
+    if (!command)
         notes_add(&report.faults, "\"%s\" is not a command. To serve a script, run \"yoke serve SCRIPT\"", *arguments);
-    else if ((run == show_status || run == reload) && *arguments && **arguments != '-')
+    else if ((command->run == show_status || command->run == reload) && *arguments && **arguments != '-')
         notes_add(&report.faults, "\"%s\" is not an option", *arguments);
-    if (run && report.faults.count == 0 && config_load(&config, arguments, &report) == 0) {
-        exit_code = run(&config, &report);
+    if (command && report.faults.count == 0 && config_load(&config, arguments, &report) == 0) {
+        if (command->print)
+            command->print(stdout);
+        exit_code = command->run ? command->run(&config, &report) : EXIT_SUCCESS;
     } else {
         print_faults(&report.faults);
         fputs("See \"yoke --help\".\n", stderr);

@@ -3,6 +3,8 @@
 #include "base/log_writer.h"
 #include "cli/admin_socket.h"
 #include "cli/engine_file.h"
+#include "cli/fpm.h"
+#include "cli/notify.h"
 #include "cli/privileges.h"
 #include "cli/server.h"
 #include "config/check.h"
@@ -118,9 +120,11 @@ int serve(const struct config *config, struct config_report *report)
     sigemptyset(&postponed);
     sigaddset(&postponed, SIGTERM);
     sigaddset(&postponed, SIGINT);
+    sigaddset(&postponed, SIGQUIT);
     sigaddset(&postponed, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &postponed, NULL);
     signal(SIGPIPE, SIG_IGN);
+    notify_open();
 
     int error = log_writer_start();
     if (error) {
@@ -150,13 +154,17 @@ int serve_check(const struct config *config, struct config_report *report)
     int engine = settle_in(config, report);
     certificate_check_secrecy(&certificate, &report->advice);
     certificate_close(&certificate);
-    if (engine >= 0)
-        close(engine);
 
     puts(report->faults.count > 0 ? "config: INVALID" : "config: OK");
     for (size_t i = 0; i < report->faults.count; i++)
         printf("  - %s\n", report->faults.items[i]);
     for (size_t i = 0; i < report->advice.count; i++)
         printf("  ! %s\n", report->advice.items[i]);
+    if (engine >= 0) {
+        /* After a fault the user may not be PHP's, and php.ini not the one that was meant. */
+        if (report->faults.count == 0)
+            fpm_compare(stdout, config, engine);
+        close(engine);
+    }
     return report->faults.count > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "cli/admin_server.h"
 #include "cli/internal.h"
+#include "cli/notify.h"
 #include "cli/snapshot.h"
 
 #include <sys/param.h>
@@ -65,10 +66,15 @@ static void log_remaining(struct server *server, enum log_level level, const cha
     snapshot_free(&snapshot);
 }
 
+static void begin_shutdown(struct server *server);
+
 static void on_deadline(uv_timer_t *timer)
 {
     struct server *server = timer->data;
     switch (server->phase) {
+    case SERVER_LEAVING:
+        begin_shutdown(server);
+        break;
     case SERVER_DRAINING:
         server->phase = SERVER_CANCELLING;
         log_remaining(server, LOG_LEVEL_WARN, "Drain timeout reached, cancelling in-flight requests",
@@ -98,7 +104,7 @@ static void on_deadline(uv_timer_t *timer)
 static void begin_shutdown(struct server *server)
 {
     server->phase = SERVER_DRAINING;
-    server->draining_since_ns = clock_now_ns();
+    server->phase_since_ns = clock_now_ns();
     log_remaining(server, LOG_LEVEL_INFO, "Draining in-flight connections", "active_connections");
     listener_unlink(&server->public_listener);
     listener_unlink(&server->redirect_listener);
@@ -107,17 +113,38 @@ static void begin_shutdown(struct server *server)
     uv_timer_start(&server->deadline, on_deadline, server->config->drain_timeout_seconds * 1000, 0);
 }
 
+static void leave(struct server *server)
+{
+    log_info("Received shutdown signal, draining connections");
+    notify_stopping("Draining");
+    uint64_t delay = server->config->drain_delay_seconds;
+    if (delay == 0 || !server->is_accepting) {
+        begin_shutdown(server);
+        return;
+    }
+    log_info("Serving on while readiness fails", LOG_NUMBER("seconds", delay));
+    server->phase = SERVER_LEAVING;
+    server->phase_since_ns = clock_now_ns();
+    uv_timer_start(&server->deadline, on_deadline, delay * 1000, 0);
+}
+
+void server_reload(struct server *server, void (*done)(void *context, const char *error), void *context)
+{
+    if (server->is_accepting)
+        notify_reloading();
+    supervisor_reload(server->supervisor, done, context);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct server *server = handle->data;
     if (server->phase == SERVER_RUNNING && number == SIGHUP) {
         free(certificate_reload(&server->certificate));
-        supervisor_reload(server->supervisor, NULL, NULL);
+        server_reload(server, NULL, NULL);
     } else if (server->phase == SERVER_RUNNING) {
-        log_info("Received shutdown signal, draining connections");
-        begin_shutdown(server);
-    } else if (server->phase == SERVER_DRAINING && number == SIGINT &&
-               clock_now_ns() - server->draining_since_ns > REPEAT_AFTER_NS) {
+        leave(server);
+    } else if (server->phase <= SERVER_DRAINING && number == SIGINT &&
+               clock_now_ns() - server->phase_since_ns > REPEAT_AFTER_NS) {
         on_deadline(&server->deadline);
     }
 }
@@ -140,6 +167,8 @@ static void on_serving(void *context, uint64_t post_max_size, const struct gener
     gateway_set_post_max_size(server->gateway, post_max_size);
     gateway_show_boot_error(server->gateway, NULL);
     start_accepting(server);
+    if (server->phase == SERVER_RUNNING)
+        notify_ready("Serving");
 }
 
 static void on_boot_failed(void *context, const char *error)
@@ -152,9 +181,14 @@ static void on_boot_failed(void *context, const char *error)
         start_accepting(server);
     } else if (!server->is_accepting) {
         log_error("Start-up failed", LOG_TEXT("error", error));
+        notify_stopping(error);
         server->has_failed = true;
         begin_shutdown(server);
+        return;
     }
+    char *status = memory_format("The latest boot failed: %s", error);
+    notify_ready(status);
+    free(status);
 }
 
 static void on_reclaim_seat(void *context, uint32_t seat, uint32_t overdue_slot, void (*done)(void *), void *argument)
@@ -182,7 +216,7 @@ static void require(struct server *server, int error, const char *step)
 
 static void watch_signals(struct server *server)
 {
-    static const int numbers[ARRAY_LENGTH(server->signals)] = {SIGTERM, SIGINT, SIGHUP};
+    static const int numbers[ARRAY_LENGTH(server->signals)] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP};
     sigset_t watched;
     sigemptyset(&watched);
     for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {

@@ -9,6 +9,7 @@
 
 enum server_phase {
     SERVER_RUNNING,
+    SERVER_LEAVING, /* serves as before, but is not ready */
     SERVER_DRAINING,
     SERVER_CANCELLING,
     SERVER_FORCING,
@@ -31,11 +32,11 @@ struct server {
     struct supervisor *supervisor;
     struct responder internal;
     struct responder admin;
-    uv_signal_t signals[3];
+    uv_signal_t signals[4];
     uv_timer_t deadline;
 
     enum server_phase phase;
-    uint64_t draining_since_ns;
+    uint64_t phase_since_ns;
     bool is_accepting;
     bool was_pool_down; /* at the latest health check */
     bool has_failed;
@@ -43,6 +44,9 @@ struct server {
     bool is_pool_stopping;
     bool is_pool_stopped;
 };
+
+/* As supervisor_reload(), and tells the service manager. */
+void server_reload(struct server *server, void (*done)(void *context, const char *error), void *context);
 
 /* Serves until a signal or a failed first boot, and returns the exit code. */
 int server_run(struct server *server);

@@ -125,6 +125,7 @@ struct config {
     uint64_t worker_drain_seconds;
     uint64_t worker_stuck_seconds;
     uint64_t worker_kill_grace_seconds; /* 0: never */
+    uint64_t drain_delay_seconds;
     uint64_t drain_timeout_seconds;
     struct worker_config worker;
     const char *async_bootstrap;
@@ -133,6 +134,7 @@ struct config {
     const char *engine;
     const char *php_ini;
     const char *php_defines; /* lines in php.ini's syntax, one for each -d */
+    const char *fpm;
     const char *user;
 
     enum log_level log_level;

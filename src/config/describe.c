@@ -1,6 +1,7 @@
 #include "config/describe.h"
 
 #include "base/memory.h"
+#include "config/report.h"
 #include "config/unsupported.h"
 #include "config/value.h"
 
@@ -41,21 +42,35 @@ static void print_paragraph(FILE *out, const char *text)
     fputc('\n', out);
 }
 
+char *describe_operand(const struct setting *setting)
+{
+    if (!setting->words)
+        return memory_format("%s", placeholder_of(setting));
+    struct notes words = {0};
+    for (const char *const *word = setting->words; *word; word++)
+        notes_add(&words, "%s", *word);
+    char *operand = notes_join(&words, setting->kind == SETTING_WORDS ? "," : "|");
+    notes_free(&words);
+    return operand;
+}
+
+char *describe_meaning(const struct setting *setting)
+{
+    const char *preset = setting->preset ? setting->preset : setting->default_note;
+    return preset ? memory_format("%s Default: %s.", setting->help, preset) : memory_format("%s", setting->help);
+}
+
 static void print_option(FILE *out, const struct setting *setting)
 {
-    fprintf(out, "  %s ", setting->flag);
-    for (const char *const *word = setting->words; word && *word; word++)
-        fprintf(out, "%s%s", *word, !word[1] ? "" : setting->kind == SETTING_WORDS ? "," : "|");
-    if (!setting->words)
-        fputs(placeholder_of(setting), out);
+    char *operand = describe_operand(setting);
+    char *meaning = describe_meaning(setting);
+    fprintf(out, "  %s %s", setting->flag, operand);
     if (setting->variable)
         fprintf(out, "  (%s)", setting->variable);
     fputc('\n', out);
-
-    const char *preset = setting->preset ? setting->preset : setting->default_note;
-    char *text = preset ? memory_format("%s Default: %s.", setting->help, preset) : memory_format("%s", setting->help);
-    print_paragraph(out, text);
-    free(text);
+    print_paragraph(out, meaning);
+    free(meaning);
+    free(operand);
 }
 
 void describe_options(FILE *out)
@@ -83,7 +98,7 @@ static const char manual_introduction[] =
     "- A switch takes `true`, `1`, `on` or `yes`, and `false`, `0`, `off` or `no`. Its flag alone means `true`.\n"
     "- K, M and G are powers of 1024. CPUs are those that the affinity mask and the cgroup's quota allow.\n"
     "- A bad value stops start-up with exit code 1, and an unknown flag with 2.\n"
-    "- `yoke config --check` takes the same settings and lists every fault. It binds nothing and starts no PHP.\n"
+    "- `yoke config --check` takes the same settings and lists every fault. It binds nothing and runs no script.\n"
     "- Settings are read once. A reload reads php.ini and symbolic links again, but a new setting needs a restart.\n";
 
 static void print_manual_row(FILE *out, const struct setting *setting)

@@ -63,6 +63,9 @@ const struct setting settings[] = {
     {.flag = "-d",
      INI(php_defines), .is_private = true,
      .help = "Set one ini value, as with `php -d`. Can be repeated."},
+    {.variable = "YOKE_FPM", .flag = "--fpm", .placeholder = "FILE",
+     PATH(fpm), .default_note = "the installed one, by preference of the engine's version", .is_private = true,
+     .help = "The `php-fpm` program with which `yoke config --check` compares the engine's PHP."},
     {.variable = "YOKE_USER", .flag = "--user", .placeholder = "USER[:GROUP]",
      TEXT(user), .default_note = "`www-data`, if started as root",
      .help = "Whom to run as once the ports are bound: `USER` or `USER:GROUP`, by name or number. Only root "
@@ -111,6 +114,10 @@ const struct setting settings[] = {
      NUMBER(queue_wait_timeout_ms), .preset = "10000", .most = DAY_SECONDS * 1000,
      .help = "How long a request may wait for a worker before it gets 503. At `0` it gets 503 unless a worker can "
              "take it."},
+    {.variable = "DRAIN_DELAY_SECONDS", .flag = "--drain-delay-seconds",
+     SECONDS(drain_delay_seconds), .preset = "0",
+     .help = "How long to go on serving at shutdown while readiness fails, so that a load balancer turns away "
+             "before the listener closes."},
     {.variable = "DRAIN_TIMEOUT_SECONDS", .flag = "--drain-timeout-seconds",
      SECONDS(drain_timeout_seconds), .preset = "25",
      .help = "How long queued and running requests may go on at shutdown."},

@@ -14,6 +14,7 @@
 #include "engine/state/state.h"
 
 #include <SAPI.h>
+#include <ext/standard/info.h>
 #include <php_main.h>
 #include <zend_signal.h>
 
@@ -126,6 +127,28 @@ void interpreter_start_bare(void)
     sapi.php_ini_ignore = 1;
     if (php_module_startup(&sapi, NULL) == FAILURE)
         exit(EXIT_FAILURE);
+}
+
+static size_t write_stdout(const char *bytes, size_t length)
+{
+    return fwrite(bytes, 1, length, stdout);
+}
+
+void interpreter_print_info(char *php_ini, char *ini_lines)
+{
+    sapi = (sapi_module_struct){
+        .name = sapi.name, .pretty_name = sapi.pretty_name, .ub_write = write_stdout, .sapi_error = php_error};
+    start_sapi();
+    sapi.php_ini_ignore_cwd = 1;
+    sapi.phpinfo_as_text = 1;
+    sapi.php_ini_path_override = php_ini[0] != '\0' ? php_ini : NULL;
+    sapi.ini_entries = ini_lines;
+    if (php_module_startup(&sapi, NULL) == FAILURE || php_request_startup() == FAILURE)
+        _exit(EXIT_FAILURE);
+    SG(headers_sent) = 1;
+    php_print_info(PHP_INFO_GENERAL | PHP_INFO_CONFIGURATION | PHP_INFO_MODULES);
+    php_output_end_all();
+    _exit(fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 void interpreter_stop(void)

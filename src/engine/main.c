@@ -91,6 +91,8 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--describe") == 0)
         return describe();
+    if (argc == 4 && strcmp(argv[1], "--info") == 0)
+        interpreter_print_info(argv[2], argv[3]);
     if (argc != 3 || strcmp(argv[1], "--serve") != 0) {
         (void)fputs("yoke-engine is started by yoke. Run `yoke serve`.\n", stderr);
         return 2;

@@ -23,7 +23,7 @@ final class SettingsTest extends ServerTestCase
 
         $result = $this->yoke(['config', '--check', 'worker.php'], $env, $folder->path);
         $this->assertSame(0, $result->exitCode);
-        $this->assertMatchesRegularExpression('/^config: OK\n  ! .*set INTERNAL_ALLOW_IPS\n$/', $result->stdout);
+        $this->assertMatchesRegularExpression('/^config: OK\n  ! .*set INTERNAL_ALLOW_IPS\n($|\nYoke \(PHP)/', $result->stdout);
         $this->assertFileDoesNotExist("$folder->path/ran");
     }
 
