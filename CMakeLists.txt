@@ -74,6 +74,7 @@ add_executable(yoke ${cli_sources})
 target_link_libraries(yoke PRIVATE server)
 
 include(cmake/engine.cmake OPTIONAL)
+include(cmake/install.cmake)
 
 if(YOKE_TESTS)
     enable_testing()

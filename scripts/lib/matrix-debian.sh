@@ -24,7 +24,8 @@ matrix_debian_sources() {
     echo "$1 $key $security $2-security main"
 }
 
-matrix_debian_bootstrap() {
+# matrix_debian_create FOLDER RELEASE
+matrix_debian_create() {
     local root=$1 release=$2 mirror
     # A fresh container has no package lists, and only they name the archives.
     apt-get update
@@ -34,9 +35,11 @@ matrix_debian_bootstrap() {
         apt-config dump Acquire::http Acquire::https >"$root/etc/apt/apt.conf.d/host" &&
         # Installing a server must not start it.
         printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d" &&
-        chmod +x "$root/usr/sbin/policy-rc.d" &&
-        matrix_debian_apt "$release" update &&
-        matrix_debian_apt "$release" upgrade
+        chmod +x "$root/usr/sbin/policy-rc.d"
+}
+
+matrix_debian_bootstrap() {
+    matrix_debian_create "$1" "$2" && matrix_debian_apt "$2" update && matrix_debian_apt "$2" upgrade
 }
 
 matrix_debian_prepare() {

@@ -18,6 +18,8 @@ TEST_PACKAGES=(
 APPLICATION_PACKAGES=(composer unzip ca-certificates php-curl php-mbstring php-mysql php-xml)
 WORDPRESS_PACKAGES=(wordpress wordpress-theme-twentytwentythree mariadb-server php-mysql php-gd)
 BROWSER_PACKAGES=(chromium chromium-driver "${WORDPRESS_PACKAGES[@]}")
+PACKAGE_PACKAGES=("${BUILD_PACKAGES[@]}" dpkg-dev file)
+INSTALL_PACKAGES=(debootstrap git haproxy systemd mandoc zsh bash-completion "${PACKAGE_PACKAGES[@]}")
 FUZZ_PACKAGES=("${BUILD_PACKAGES[@]}" clang libclang-rt-dev nodejs)
 LINT_PACKAGES=(
     "${BUILD_PACKAGES[@]}" "${SYMFONY_PACKAGES[@]}"

@@ -19,7 +19,7 @@ final class FpmComparisonTest extends ServerTestCase
     {
         $this->assertMatchesRegularExpression(
             "~^config: OK\n\nYoke \(PHP {$this->enginePhp()->version}, .* beside /usr/(local/)?sbin/php-fpm[\d.]* \(PHP 8~",
-            $this->check(),
+            $this->yoke(Manual::example('docs/deployment.md', 'config --check')->args(), cwd: $this->folder->path)->stdout,
         );
     }
 
