@@ -72,7 +72,7 @@ install_without_services() {
         return 1
     fi
 
-    for service in /etc/init.d/{nginx,php*-fpm,redis-server,prometheus,mariadb,postgresql,apache2}; do
+    for service in /etc/init.d/{nginx,php*-fpm,redis-server,prometheus,mariadb,postgresql,apache2,haproxy}; do
         if [[ -e $service && $known != *" $service "* ]]; then
             update-rc.d "${service##*/}" disable
             invoke-rc.d --quiet "${service##*/}" stop >/dev/null
