@@ -1,5 +1,10 @@
 # `cmake --install`, and the Debian package that scripts/package makes of the same files. Follows engine.cmake.
 
+# Such a build is only for tests, and its programs may not run without the settings that those give them.
+if(YOKE_SANITIZE)
+    return()
+endif()
+
 # Installs what `yoke config` prints with this option, in each of the folders that follow the name.
 function(install_printed option name)
     set(file "${PROJECT_BINARY_DIR}/printed/${name}")
