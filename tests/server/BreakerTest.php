@@ -141,6 +141,26 @@ final class BreakerTest extends FatalCase
         $this->assertHealthy($server);
     }
 
+    public function testDroppingTheAssertCallbackCountsIfItDiesButNotIfItWritesToAClientThatLeft(): void
+    {
+        $hold = fn ($code) => "\$held = new OnDestruct(function () { $code }); @assert_options(ASSERT_CALLBACK, fn () => \$held); unset(\$held);";
+        $server = $this->breaker([
+            'dies' => $hold('fatal();'),
+            'writes' => $hold('note("dropped"); echo "late"; flush();') . 'oxphp_stream_flush(); gate();',
+            'callback' => 'var_export(@assert_options(ASSERT_CALLBACK));',
+        ])->allowLog(self::RECYCLE);
+        $client = $server->begin('/writes');
+        $client->readHead();
+        $client->reset();
+        $server->waitForMetric('oxphp_active_connections', 0);
+        $server->gate()->open();
+        $this->assertResponse(200, 'NULL', $server->get('/callback'));
+        $this->assertSame([['dropped'], []], [$server->notes(), $server->logs(self::FAILED)]);
+
+        $this->assertSame([500, 500], $this->statuses(array_map($server->get(...), ['/fatal', '/dies'])));
+        $this->assertSame(2, $server->waitForLog(self::FAILED, 'WARN')->fields['consecutive_failures']);
+    }
+
     public function testAHandlerThatKeepsSuspendingIsEndedGently(): void
     {
         $server = $this->breaker(['ending' => '
@@ -151,9 +171,16 @@ final class BreakerTest extends FatalCase
         $this->assertSame('fiber refused to park', $server->waitForLog(self::FAILED, 'WARN')->fields['cause']);
     }
 
-    public function testAFiberThatWillNotStartCounts(): void
+    public static function stackSizes(): array
     {
-        $server = $this->breaker([], 'ini_set("fiber.stack_size", "1");');
+        return ['below two pages' => ['1'], 'more than can be mapped' => ['200000000G']];
+    }
+
+    /** @dataProvider stackSizes */
+    #[DataProvider('stackSizes')]
+    public function testAFiberThatWillNotStartCounts(string $size): void
+    {
+        $server = $this->breaker([], "ini_set('fiber.stack_size', '$size');");
         $this->assertSame([500, 500, 500], $this->statuses(array_map($server->get(...), ['/', '/', '/'])));
         $server->waitForLog(self::RETIRED, 'WARN');
         $this->assertCount(3, $server->logs('cause=fiber would not start', 'WARN'));

@@ -8,11 +8,11 @@ final class DeadlineTest extends FatalCase
     private const MESSAGE = 'Maximum execution time of 1 second exceeded';
 
     /** A worker each. All must end with 504, past their catch and finally blocks, and run their shutdown functions. */
-    private function assertAllTimeOut(array $cases, string $boot = '', mixed ...$options): Server
+    private function assertAllTimeOut(array $cases, array $env = []): Server
     {
         $wrap = fn ($code) => 'register_shutdown_function(fn () => print json_encode([connection_status(), error_get_last()["message"]]));
             gate(); set_time_limit(1); try { ' . $code . ' echo "went on"; } catch (Throwable $caught) { echo $caught; } finally { echo "finally"; }';
-        $server = $this->routes(array_map($wrap, $cases), $boot, ...$options, env: ['PHP_WORKERS' => count($cases)]);
+        $server = $this->routes(array_map($wrap, $cases), env: $env + ['PHP_WORKERS' => count($cases)]);
         $server->expectLog(self::TIMEOUT, 'ERROR', times: count($cases));
         $clients = array_map(fn ($name) => $server->begin('/' . rawurlencode($name)), array_keys($cases));
         $server->gate()->waitForArrival(count($cases))->open();
@@ -99,6 +99,20 @@ final class DeadlineTest extends FatalCase
         $this->assertSame([504, 504], array_column($server->getAll(['/?call=shell_exec', '/?call=system']), 'status'));
     }
 
+    public function testUnderHooksAConnectAHandshakeAWriteAndARepeatedReadEndAtTheDeadline(): void
+    {
+        $this->requireExtension('openssl');
+        $silent = stream_socket_server('tcp://127.0.0.1:0');
+        $address = stream_socket_get_name($silent, false);
+        $this->assertAllTimeOut([
+            'connect' => '$full = stream_socket_server("tcp://127.0.0.1:0", context: stream_context_create(["socket" => ["backlog" => 0]]));
+                for (;;) { $held[] = stream_socket_client("tcp://" . stream_socket_get_name($full, false), timeout: 60); }',
+            'handshake' => "stream_socket_client('tls://$address', timeout: 60);",
+            'write' => "fwrite(stream_socket_client('tcp://$address'), megabytes(32));",
+            'read to the end' => "stream_get_contents(stream_socket_client('tcp://$address'));",
+        ], ['RUNTIME_HOOKS' => 'all', 'PHP_WORKERS' => 1]);
+    }
+
     public function testATlsHandshakeAndReadEndAtTheDeadline(): void
     {
         $this->requireExtension('openssl');
@@ -175,6 +189,30 @@ final class DeadlineTest extends FatalCase
             'flushed' => '200 so far',
         ], array_map(fn ($response) => "$response->status $response->body", $this->getTogether($server, $routes)));
         $this->assertSame($life, $this->assertHealthy($server));
+    }
+
+    public function testALimitThatRunsOutBehindABusyNeighbourEndsItsOwnRequestAfterwards(): void
+    {
+        $routes = [
+            'parked' => 'register_shutdown_function(function () { usleep(1000); note("whole"); });
+                for (note("parked"); $step === 0; oxphp_usleep(1000));
+                set_time_limit(1); $step = 2; oxphp_sleep(60);',
+            'busy' => 'for ($step = 1; $step === 1; oxphp_usleep(1));
+                echo json_encode([time_nanosleep(1, 100_000_000), connection_status()]); $_GET && fatal();',
+            'fatal' => 'fatal();',
+        ];
+        $servers = [$this->routes($routes, '$step = 0;')->expectLog(self::TIMEOUT, times: 1), $this->routes($routes, '$step = 0;')];
+        $parked = array_map(fn ($server) => $server->begin('/parked'), $servers);
+        array_map(fn ($server) => $server->waitForNotes(), $servers);
+        // There the busy request is the third to fail, and the recycle comes before the spent limit.
+        $servers[1]->allowLog('~^(PHP: Cannot redeclare|Worker request failed|Worker mode thread retired|Dead workers)~');
+        array_map($servers[1]->expectLog('Request cancelled (recycle)', times: 1)->get(...), ['/fatal', '/fatal']);
+        $busy = [$servers[0]->begin('/busy'), $servers[1]->begin('/busy?fatal')];
+
+        $this->assertResponse(200, '[true,0]', $busy[0]->read());
+        $this->assertResponse(500, '[true,0]', $busy[1]->read());
+        $this->assertSame([504, 503], $this->statuses([$parked[0]->read(), $parked[1]->read()]));
+        $this->assertSame([['parked', 'whole'], ['parked', 'whole']], array_map(fn ($server) => $server->waitForNotes(2), $servers));
     }
 
     public function testTimeInTheQueueDoesNotCount(): void

@@ -222,6 +222,19 @@ final class IniTest extends ServerTestCase
         $this->assertNull(self::ask($server, '@assert_options(ASSERT_CALLBACK)'));
     }
 
+    public function testAValueStaysWhileItsExtensionRefusesTheBaseline(): void
+    {
+        $this->requireExtension('session');
+        // PHP takes any name at start-up, since the extension that provides it may come later.
+        $server = $this->worker(self::EVALUATE, ini: ['session.serialize_handler' => 'absent']);
+        $show = '[ini_get("session.serialize_handler"), ini_get("precision")]';
+        $this->assertSame(['absent', '14'], self::ask($server, $show));
+        $resume = self::park($server, 'ini_set("session.serialize_handler", "php"); ini_set("precision", 5)', $show);
+        $this->assertSame(['php', '14'], self::ask($server, $show));
+        $this->assertSame(['php', '5'], $resume());
+        $this->assertSame(['php', '14'], self::ask($server, $show));
+    }
+
     public function testTheBootstrapsPharReadonlyIsNoFloor(): void
     {
         $this->requireExtension('phar');

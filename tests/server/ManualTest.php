@@ -65,13 +65,15 @@ final class ManualTest extends ServerTestCase
         $this->assertSame([], array_values(array_filter(array_keys($pages), fn ($page) => !str_contains($readme, "]($page)"))));
     }
 
-    public function testEachMessageThatTroubleshootingQuotesIsOneOfOurs(): void
+    public function testTheMessagesSettingsAndMetricsThatTheAdviceNamesExist(): void
     {
         $source = preg_replace('/"\s+"/', '', self::sourcesBelow('src', '/\.c$/'));
-        preg_match_all('/`([A-Z]\w* [^`]+)`/', Manual::pages()['docs/troubleshooting.md'], $quoted);
-        $this->assertGreaterThan(10, count($quoted[1]));
+        $pages = Manual::pages();
+        $advice = $pages['docs/troubleshooting.md'] . $pages['docs/best-practice.md'] . $pages['docs/from-fpm.md'];
+        preg_match_all('/`\K([A-Z]\w*( [\w ()]+)(?=`)|[A-Z]+_[A-Z_]+|(oxphp|yoke)_\w+_total|--[a-z-]+)/', $advice, $named);
+        $this->assertGreaterThan(60, count($named[0]));
         $phpsOwn = ['Cannot redeclare', 'Allowed memory size', 'MySQL server has gone away', 'Call to undefined function'];
-        $this->assertSame([], array_values(array_filter(array_diff($quoted[1], $phpsOwn), fn ($message) => !str_contains($source, $message))));
+        $this->assertSame([], array_values(array_filter(array_diff($named[0], $phpsOwn), fn ($name) => !str_contains($source, $name))));
     }
 
     public function testEachValueGivenForASettingInTheTextIsAccepted(): void

@@ -79,6 +79,21 @@ final class MemoryTest extends FatalCase
         $this->assertSame($life, $this->assertHealthy($server));
     }
 
+    public function testOthersAreServedWhileTheShutdownFunctionOfSuchARequestIsParked(): void
+    {
+        $server = $this->routes(
+            ['dive' => 'register_shutdown_function(fn () => gate(park: true)); dive();'] + self::OVER,
+            'function dive() { return 1 + dive(); }',
+            ini: self::INI + ['fatal_error_backtraces' => 0, 'opcache.jit' => 'off'],
+        )->expectLog(self::OUT_OF_MEMORY, 'ERROR', times: 2);
+        $dying = $server->begin('/dive');
+        $server->gate()->waitForArrival();
+        $life = $this->assertHealthy($server);
+        $server->gate()->open();
+        $this->assertSame([500, 200, 500], $this->statuses([$dying->read(), $server->get('/under'), $server->get('/over')]));
+        $this->assertSame($life, $this->assertHealthy($server));
+    }
+
     public function testHoldingMoreThanTheLimitAfterwardsRecyclesOnceNothingIsInFlight(): void
     {
         $server = $this->routes(

@@ -10,6 +10,8 @@ final class RecycleTest extends FatalCase
         'garbage' => '$cycle = new stdClass(); $cycle->self = $cycle; $cycle->text = megabytes((int) $_GET["mib"]);',
         'sort' => '$list = [megabytes((int) $_GET["mib"]), ""]; usort($list, fn () => fatal());',
         'magic' => '$held = new class { public $text; function __get($name) { fatal(); } }; $held->text = megabytes(5); $held->other;',
+        'cycle' => '$cycle = new stdClass(); $cycle->self = $cycle; $cycle->text = megabytes(5); array_map(fn () => fatal(), [1]);',
+        'park' => 'for (note("parked"); !$kept; oxphp_usleep(50_000));',
         'cache' => '$kept[] = megabytes((int) $_GET["mib"]); fatal();',
     ];
     private const GROWTH = 'inside an internal function left more than 4 MiB';
@@ -89,6 +91,41 @@ final class RecycleTest extends FatalCase
             $this->assertSame($life, $server->get('/leak?mib=0')->header('X-Life'));
             $this->assertSame(200, $this->releaseNeighbour($server, $neighbour)->status);
             $this->assertSame($recycles, $life !== $this->assertHealthy($server));
+        }
+    }
+
+    public function testNeitherTheStacksOfNewFibersNorTheDeadRequestsCyclesAreGrowth(): void
+    {
+        $server = $this->leaky();
+        $life = $this->assertHealthy($server);
+        $crowd = array_map($server->begin(...), array_fill(0, 400, '/park'));
+        $server->waitForNotes(400);
+        $server->get('/sort?mib=0');
+        $server->get('/leak?mib=0');
+        $this->assertSame([200], array_unique($this->statuses(array_map(fn ($client) => $client->read(), $crowd))));
+        $this->assertSame($life, $this->assertHealthy($server));
+        $this->assertFalse($this->recyclesAfter($server, '/cycle'));
+    }
+
+    public function testNothingIsJudgedDuringAShutdown(): void
+    {
+        $this->requirePhpAllocator();
+        $endings = [
+            '$list = [megabytes(5), ""]; usort($list, fn () => fatal());',
+            'register_shutdown_function(function () use (&$kept) { ini_set("memory_limit", "64M"); $kept = megabytes(20); }); megabytes(20);',
+        ];
+        foreach ($endings as $code) {
+            // A stream ends only once the worker knows of the shutdown.
+            $routes = ['late' => "gate(park: true); $code", 'stream' => 'oxphp_stream_flush(); oxphp_sleep(600);'];
+            $server = $this->routes($routes, '$kept = null;', ini: ['memory_limit' => '16M'])->allowLog('PHP: ');
+            $this->assertHealthy($server);
+            [$late, $stream] = [$server->begin('/late'), $server->begin('/stream')];
+            $stream->readHead();
+            $server->gate()->waitForArrival();
+            $server->signal(SIGTERM);
+            $stream->read();
+            $server->gate()->open();
+            $this->assertSame([500, []], [$late->read()->status, $server->waitForExit()->logs('~recycl~i')]);
         }
     }
 

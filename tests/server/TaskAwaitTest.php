@@ -289,6 +289,43 @@ final class TaskAwaitTest extends TaskCase
         $this->assertSame([$before, ['3', '1', '', '0'], [...$before, '']], [$beside, $own, $after]);
     }
 
+    public function testARecycleWithoutADrainCancelsARequestInItsAwait(): void
+    {
+        $server = $this->pool(<<<'PHP'
+            if ($_GET) return OxPHP\Server\Worker::current()->scheduleExit();
+            register_shutdown_function('note', 'shutdown function');
+            task(fn () => gate(park: true));
+            PHP, env: self::HELPERS + ['WORKER_DRAIN_SECONDS' => 0]);
+        $awaiting = $server->expectLog('Request cancelled (recycle)', times: 1)->begin();
+        $server->gate()->waitForArrival();
+        $server->get('/?leave');
+        $response = $awaiting->read();
+        $this->assertSame([503, '5', ['shutdown function']], [$response->status, $response->header('Retry-After'), $server->notes()]);
+        $this->waitUntilNoTaskIsLeft($server);
+    }
+
+    public function testIniAndTheSessionLeaveWithARequestThatAwaitsOrWaitsOnASocket(): void
+    {
+        $this->requireExtension('session');
+        $server = $this->pool(<<<'PHP'
+            $pair = $GLOBALS['pair'];
+            if (isset($_GET['wake'])) return fwrite($pair[1], "\n");
+            if ($way = $_GET['way'] ?? null) {
+                session_id($way); session_start(); $_SESSION['way'] = $way; ini_set('user_agent', $way); note($way);
+                $way === 'await' ? task(fn () => gate(park: true)) : fgets($pair[0]);
+            }
+            return [session_id(), $_SESSION ?? null, ini_get('user_agent')];
+            PHP, '$pair = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);', self::HELPERS + ['RUNTIME_HOOKS' => 'all']);
+        $waiting = ['await' => $server->begin('/?way=await'), 'socket' => $server->begin('/?way=socket')];
+        $server->waitForNotes(2);
+        $this->assertSame(['', null, ''], $server->get()->json());
+        $server->gate()->open();
+        $server->get('/?wake');
+        foreach ($waiting as $way => $client) {
+            $this->assertSame([$way, ['way' => $way], $way], $client->read()->json());
+        }
+    }
+
     public function testARequestsTimeLimitEndsItsAwaitAndItsTask(): void
     {
         $server = $this->pool('set_time_limit(1); task(fn () => oxphp_sleep(600));');

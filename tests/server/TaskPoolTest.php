@@ -172,6 +172,19 @@ final class TaskPoolTest extends TaskCase
         $this->waitUntil(fn () => $this->lanesHeld($server) === 0, 'every lane to be let go');
     }
 
+    public function testATaskWorkerThatLeaksIsRecycled(): void
+    {
+        $this->requirePhpAllocator();
+        $counts = $this->answer(<<<'PHP'
+            $leak = function () {
+                $GLOBALS['kept'][] = str_repeat('x', 10 << 20);
+                return count($GLOBALS['kept']);
+            };
+            return [task($leak), task($leak), task($leak)];
+            PHP, env: ['WORKER_MAX_MEMORY_MIB' => 16]);
+        $this->assertSame([1, 2, 1], $counts);
+    }
+
     public function testATaskWorkerThatRecyclesFinishesItsTasks(): void
     {
         $server = $this->pool(<<<'PHP'
