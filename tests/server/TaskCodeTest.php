@@ -162,6 +162,66 @@ final class TaskCodeTest extends TaskCase
             PHP, ...self::WITH_CLASSES));
     }
 
+    public function testWhatAnObjectChoosesToSendIsCheckedAndArrivesAsSerializeHasIt(): void
+    {
+        $classes = <<<'PHP'
+            <?php
+            enum Suit { case Hearts; }
+            class Packer {
+                public static $calls = 0;
+                public function __construct(public $content, public $dropped = null) {}
+                public function __serialize() { self::$calls++; return [7 => $this->content, 'zero' => 0, 'new' => new ArrayObject([1])]; }
+                public function __unserialize($data) { $this->content = $data; }
+            }
+            class Opener { public function __serialize() { return [[fopen('php://memory', 'r')]]; } }
+            class Sleeper {
+                public int $unset;
+                public function __construct(public $a, protected $b, private $c, public $file = null) {}
+                public function __sleep() { $this->file && fclose($this->file); return ['a', 'b', 'c', 'unset']; }
+            }
+            class Thrower { public function __sleep() { throw new DomainException('no'); } }
+            class Endless { public function __serialize() { return [new self()]; } }
+            function graph() {
+                $plain = (object) ['suit' => Suit::Hearts, 'date' => new DateTimeImmutable('2020-02-02 UTC'), 5 => 0];
+                $plain->packer = new Packer([$plain, $plain], tmpfile());
+                $plain->sleeper = new Sleeper($plain->packer, 0.5, [null, 'c'], tmpfile());
+                $plain->list = [1];
+                $plain->list[] = &$plain->list;
+                $plain->first = &$plain->second;
+                $plain->set = new SplObjectStorage();
+                $plain->set[$plain->sleeper] = new SplFixedArray(2);
+                return $plain;
+            }
+            PHP;
+        $this->assertAllMatch([
+            true,
+            1,
+            '*the task, with its objects, holds a resource (stream)',
+            '*holds a resource (stream)',
+            '*holds a resource (stream)',
+            '*holds a resource (stream)',
+            '*holds an object of class Closure, which cannot be serialised',
+            '*failed: its return value holds a resource (stream)',
+            'DomainException: no',
+            '*nested more than 512 levels deep',
+        ], $this->answer(<<<'PHP'
+            $expected = print_r(unserialize(serialize(graph())), true);
+            Packer::$calls = 0;
+            return [
+                task(fn ($graph) => print_r($graph, true), graph()) === $expected,
+                Packer::$calls,
+                task(fn () => 1, new Packer(tmpfile())),
+                task(fn () => 1, [(object) [new Opener()]]),
+                task(fn () => 1, new Sleeper(1, 2, (object) [tmpfile()])),
+                task(fn () => 1, new ArrayObject([tmpfile()])),
+                task(fn () => 1, new Packer(fn () => 1)),
+                task(fn () => new Opener()),
+                task(fn () => 1, new Packer(new Thrower())),
+                task(fn () => 1, new Endless()),
+            ];
+            PHP, ...['files' => ['classes.php' => $classes]] + self::WITH_CLASSES));
+    }
+
     public function testWhatCannotBeSentIsRefusedAtTheCallByName(): void
     {
         $this->assertAllMatch([

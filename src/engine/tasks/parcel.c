@@ -4,6 +4,7 @@
 #include "channel/tasks.h"
 #include "engine/graveyard.h"
 #include "engine/tasks/exceptions.h"
+#include "engine/tasks/stand_ins.h"
 
 #include <ext/standard/php_incomplete_class.h>
 #include <ext/standard/php_var.h>
@@ -72,6 +73,7 @@ struct search {
     bool (*is_opaque)(const zend_class_entry *class);
     bool (*is_wanted)(const zval *value);
     bool is_too_deep;
+    bool has_passed_over_data;
 };
 
 static zval *find_within(struct search *search, zval *value, unsigned depth)
@@ -79,7 +81,11 @@ static zval *find_within(struct search *search, zval *value, unsigned depth)
     ZVAL_DEREF(value);
     if (search->is_wanted(value))
         return value;
-    if (!Z_COLLECTABLE_P(value) || (Z_TYPE_P(value) == IS_OBJECT && search->is_opaque(Z_OBJCE_P(value))) ||
+    if (Z_TYPE_P(value) == IS_OBJECT && search->is_opaque(Z_OBJCE_P(value))) {
+        search->has_passed_over_data |= !(Z_OBJCE_P(value)->ce_flags & ZEND_ACC_ENUM);
+        return NULL;
+    }
+    if (!Z_COLLECTABLE_P(value) ||
         zend_hash_index_add_empty_element(&search->seen, (uintptr_t)Z_COUNTED_P(value) / sizeof(void *)) == NULL)
         return NULL;
     search->is_too_deep |= depth > MAX_DEPTH;
@@ -127,6 +133,15 @@ static void refuse(struct parcel *parcel, zval *value)
         parcel->is_culprit_serializable = !is_unsendable(value);
         fail(parcel, PARCEL_OBJECT, ZSTR_VAL(Z_OBJCE_P(value)->name));
     }
+}
+
+bool parcel_admits(struct parcel *parcel, zval *value, unsigned depth)
+{
+    if (is_unsendable(value))
+        refuse(parcel, value);
+    else if (depth > MAX_DEPTH && Z_COLLECTABLE_P(value))
+        fail(parcel, PARCEL_TOO_DEEP, NULL);
+    return parcel->fault == PARCEL_SOUND;
 }
 
 static void put_object(struct parcel *parcel, zval *object)
@@ -285,6 +300,7 @@ void parcel_put_value(struct parcel *parcel, zval *value)
     /* serialize() would quietly turn a resource in a property into 0. */
     struct search search = {.is_opaque = chooses_its_own_data, .is_wanted = is_unsendable};
     zval *unsendable = find(&search, value);
+    parcel->has_unseen_data |= search.has_passed_over_data;
     if (unsendable != NULL)
         refuse(parcel, unsendable);
     else if (search.is_too_deep)
@@ -313,6 +329,25 @@ void parcel_take_value(struct parcel_reader *reader, zval *value)
     }
 }
 
+static void serialize_objects(struct parcel *parcel, zval *objects, smart_str *text)
+{
+    zval checked;
+    /* This may be inside the application's own serialize(), whose numbering of objects is not ours. */
+    BG(serialize_lock)++;
+    if (parcel->has_unseen_data)
+        stand_ins_copy(parcel, objects, &checked);
+    else
+        ZVAL_COPY(&checked, objects);
+    if (parcel->fault == PARCEL_SOUND) {
+        php_serialize_data_t state;
+        PHP_VAR_SERIALIZE_INIT(state);
+        php_var_serialize(text, &checked, &state);
+        PHP_VAR_SERIALIZE_DESTROY(state);
+    }
+    BG(serialize_lock)--;
+    zval_ptr_dtor(&checked);
+}
+
 bool parcel_seal(struct parcel *parcel)
 {
     if (parcel->objects == NULL)
@@ -321,15 +356,9 @@ bool parcel_seal(struct parcel *parcel)
     smart_str text = {0};
     ZVAL_ARR(&objects, parcel->objects);
     if (parcel->fault == PARCEL_SOUND) {
-        php_serialize_data_t state;
         uint64_t offset = parcel->length;
         memcpy(parcel->bytes, &offset, sizeof(offset));
-        /* This may be inside the application's own serialize(), whose numbering of objects is not ours. */
-        BG(serialize_lock)++;
-        PHP_VAR_SERIALIZE_INIT(state);
-        php_var_serialize(&text, &objects, &state);
-        PHP_VAR_SERIALIZE_DESTROY(state);
-        BG(serialize_lock)--;
+        serialize_objects(parcel, &objects, &text);
     }
     if (text.s != NULL) {
         smart_str_0(&text);

@@ -24,6 +24,7 @@ struct parcel {
     enum parcel_fault fault;
     const char *culprit; /* the type of the resource, or the object's class */
     bool is_culprit_serializable;
+    bool has_unseen_data; /* some object chooses its own, which only sealing can check */
 };
 
 void parcel_begin(struct parcel *parcel);
@@ -35,6 +36,9 @@ void parcel_put_string(struct parcel *parcel, const zend_string *text);
 
 /* Runs no PHP code. */
 void parcel_put_value(struct parcel *parcel, zval *value);
+
+/* Notes the fault, if this value cannot be serialised at that depth. Returns whether the parcel is still sound. */
+bool parcel_admits(struct parcel *parcel, zval *value, unsigned depth);
 
 /* Serialises the objects, which can run PHP code. Returns false after a fault or an exception. */
 bool parcel_seal(struct parcel *parcel);
