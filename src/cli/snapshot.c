@@ -25,6 +25,8 @@ static int compare_workers(const void *left, const void *right)
 {
     const struct worker_report *a = &((const struct worker_snapshot *)left)->report;
     const struct worker_report *b = &((const struct worker_snapshot *)right)->report;
+    if (a->runs_tasks != b->runs_tasks)
+        return a->runs_tasks ? 1 : -1;
     if (a->id != b->id)
         return a->id < b->id ? -1 : 1;
     return (a->started_ns < b->started_ns) - (a->started_ns > b->started_ns);
@@ -41,11 +43,15 @@ void snapshot_take(struct snapshot *snapshot, struct server *server)
     };
     gateway_read_stats(server->gateway, &snapshot->gateway);
 
+    size_t count = 0;
     for (uint32_t seat = 0; seat < seats; seat++) {
-        struct worker_snapshot *worker = &snapshot->workers[snapshot->worker_count];
+        struct worker_snapshot *worker = &snapshot->workers[count];
         if (!supervisor_report(server->supervisor, seat, &worker->report))
             continue;
         read_vitals(worker);
+        count++;
+        if (worker->report.runs_tasks)
+            continue;
         snapshot->worker_count++;
         snapshot->by_phase[worker->report.phase]++;
         snapshot->busy += worker->report.phase == WORKER_SERVING && worker->in_flight > 0;
@@ -53,7 +59,8 @@ void snapshot_take(struct snapshot *snapshot, struct server *server)
         if (worker->report.phase == WORKER_DRAINING)
             snapshot->in_flight_draining += worker->in_flight;
     }
-    qsort(snapshot->workers, snapshot->worker_count, sizeof(*snapshot->workers), compare_workers);
+    snapshot->task_worker_count = count - snapshot->worker_count;
+    qsort(snapshot->workers, count, sizeof(*snapshot->workers), compare_workers);
 }
 
 void snapshot_free(struct snapshot *snapshot)

@@ -20,8 +20,9 @@ struct snapshot {
     uint64_t queue_depth;
     struct gateway_stats gateway;
     const struct supervisor_stats *pool;
-    struct worker_snapshot *workers; /* by id, then the newest first */
+    struct worker_snapshot *workers; /* by id, then the newest first; the task workers follow */
     size_t worker_count;
+    size_t task_worker_count;
     uint64_t by_phase[WORKER_DRAINING + 1];
     uint64_t busy; /* of those that serve */
     uint64_t in_flight;

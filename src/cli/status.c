@@ -38,9 +38,13 @@ static const char *state_of(const struct worker_snapshot *worker)
 
 static void print_worker(FILE *out, const struct worker_snapshot *worker)
 {
-    fprintf(out, "%4" PRIu32 " %10" PRIu64 " %8d  %-8s %7s %10" PRIu64 " %8.1fM %9" PRIu64, worker->report.id,
-            worker->report.generation, worker->report.pid, state_of(worker), duration_cell(worker->uptime_ns).text,
-            worker->requests, (double)worker->memory_bytes / (1024 * 1024), worker->in_flight);
+    if (worker->report.runs_tasks)
+        fputs("task", out);
+    else
+        fprintf(out, "%4" PRIu32, worker->report.id);
+    fprintf(out, " %10" PRIu64 " %8d  %-8s %7s %10" PRIu64 " %8.1fM %9" PRIu64, worker->report.generation,
+            worker->report.pid, state_of(worker), duration_cell(worker->uptime_ns).text, worker->requests,
+            (double)worker->memory_bytes / (1024 * 1024), worker->in_flight);
     if (!worker->has_oldest) {
         fprintf(out, " %7s  -\n", "-");
         return;
@@ -70,7 +74,7 @@ void status_print(FILE *out, struct server *server)
 
     fprintf(out, "%4s %10s %8s  %-8s %7s %10s %9s %9s %7s  %s\n", "ID", "GENERATION", "PID", "STATE", "UPTIME",
             "REQUESTS", "MEMORY", "IN-FLIGHT", "AGE", "OLDEST-REQUEST");
-    for (size_t i = 0; i < snapshot.worker_count; i++)
+    for (size_t i = 0; i < snapshot.worker_count + snapshot.task_worker_count; i++)
         print_worker(out, &snapshot.workers[i]);
     snapshot_free(&snapshot);
 }

@@ -244,12 +244,14 @@ const struct supervisor_stats *supervisor_stats(const struct supervisor *supervi
 
 bool supervisor_report(const struct supervisor *supervisor, uint32_t seat, struct worker_report *report)
 {
-    if (seat >= supervisor->seats || supervisor->workers[seat].generation == NULL ||
-        supervisor->workers[seat].runs_tasks)
+    if (seat >= supervisor->seats || supervisor->workers[seat].generation == NULL)
         return false;
     const struct worker *worker = &supervisor->workers[seat];
     enum worker_phase phase = worker_is_serving(worker) ? WORKER_SERVING : WORKER_BOOTING;
+    if (worker->runs_tasks && worker->ready_ns != 0)
+        phase = worker->generation->phase == GENERATION_ENDING ? WORKER_DRAINING : WORKER_SERVING;
     *report = (struct worker_report){
+        .runs_tasks = worker->runs_tasks,
         .id = worker->id,
         .generation = worker->generation->number,
         .pid = worker->pid,

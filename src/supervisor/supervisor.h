@@ -66,6 +66,7 @@ enum stuck_kind {
 };
 
 struct worker_report {
+    bool runs_tasks; /* then it has no id */
     uint32_t id;
     uint64_t generation;
     int pid;
@@ -99,5 +100,5 @@ const struct supervisor_stats *supervisor_stats(const struct supervisor *supervi
 /* Those queued and those running, in all generations. */
 uint64_t supervisor_tasks_in_flight(const struct supervisor *supervisor);
 
-/* Describes the worker on a seat. Returns false if the seat is empty or a task worker's. */
+/* Describes the worker on a seat. Returns false if the seat is empty. */
 bool supervisor_report(const struct supervisor *supervisor, uint32_t seat, struct worker_report *report);

@@ -25,6 +25,20 @@ final class AdminTest extends ServerTestCase
         $this->assertContains((int) $rows['busy']['PID'], $server->workerPids());
     }
 
+    public function testStatusShowsTaskWorkersButDoesNotCountThem(): void
+    {
+        $server = $this->worker('oxphp_async_await(oxphp_async(fn () => gate()));', env: ['ASYNC_WORKERS' => 1, 'ASYNC_BOOTSTRAP' => 'helpers.php']);
+        $pending = $server->allowTaskDescriptors(2)->begin('/', ['X-Request-ID' => 'abc']);
+        $server->gate()->waitForArrival();
+
+        $this->waitUntil(fn () => array_column($this->rows($server->command('status')), 'STATE', 'ID') === [0 => 'busy', 'task' => 'busy']);
+        $result = $server->command('status');
+        $this->assertStringContainsString('1 in flight, 0 queued', $result->stdout);
+        $this->assertStringContainsString('Workers: 1 serving, 0 booting', $result->stdout);
+        $this->assertMatchesRegularExpression('~^task .*/worker\.php:\d+ \(abc\)$~', $this->rows($result)[1]['OLDEST-REQUEST']);
+        $this->assertContains((int) $this->rows($result)[1]['PID'], $server->workerPids());
+    }
+
     public function testReloadWaitsForTheNewCodeAndStatusShowsWhatDrains(): void
     {
         $server = $this->worker('gate(); echo "old";');
