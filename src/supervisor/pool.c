@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
+#define HURRY (CHANNEL_ORDER_CANCEL_PARKED | CHANNEL_ORDER_END_STREAMS)
 #define MIN_DRAINING_BOUND 8
 /* For workers that were hurried but have not gone yet, and seats that are being reclaimed. */
 #define SPARE_SEATS 8
@@ -212,9 +213,29 @@ static void shrink(struct generation *generation)
     }
 }
 
+static bool is_hurried(const struct worker *worker)
+{
+    return (worker->orders & HURRY) == HURRY || worker->left_ns != 0;
+}
+
+bool pool_has_room_for_reload(const struct supervisor *supervisor)
+{
+    const struct config *config = supervisor->config;
+    uint32_t unhurried = 0;
+    uint32_t free_seats = 0;
+    for (uint32_t seat = 0; seat < supervisor->seats; seat++) {
+        const struct worker *worker = &supervisor->workers[seat];
+        if (worker->generation == NULL)
+            free_seats++;
+        else if (worker->draining_ns != 0 && !is_hurried(worker))
+            unhurried += counter_get(&worker_vitals(worker)->in_flight) > 0;
+    }
+    uint64_t seats_needed = config->workers_max + (supervisor->stats.has_used_tasks ? config->worker.async_workers : 0);
+    return unhurried == 0 || (unhurried + config->workers_max <= draining_bound(config) && free_seats >= seats_needed);
+}
+
 static void hurry_draining_workers(struct supervisor *supervisor)
 {
-    const uint32_t hurry = CHANNEL_ORDER_CANCEL_PARKED | CHANNEL_ORDER_END_STREAMS;
     uint64_t window = supervisor->config->worker_drain_seconds * NS_PER_SECOND;
     uint32_t draining = 0;
     uint32_t unhurried = 0;
@@ -225,11 +246,10 @@ static void hurry_draining_workers(struct supervisor *supervisor)
             continue;
         draining++;
         /* Those that a shutdown dismissed have its window instead. */
-        if ((worker->orders & hurry) == hurry || worker->left_ns != 0 ||
-            (supervisor->stopping_ns != 0 && worker->draining_ns >= supervisor->stopping_ns))
+        if (is_hurried(worker) || (supervisor->stopping_ns != 0 && worker->draining_ns >= supervisor->stopping_ns))
             continue;
         if (supervisor_is_due(supervisor, worker->draining_ns + window)) {
-            worker_order(worker, hurry);
+            worker_order(worker, HURRY);
         } else if (counter_get(&worker_vitals(worker)->in_flight) > 0) {
             unhurried++;
             if (oldest == NULL || worker->draining_ns < oldest->draining_ns)
@@ -241,7 +261,7 @@ static void hurry_draining_workers(struct supervisor *supervisor)
     if (oldest != NULL && unhurried > draining_bound(supervisor->config)) {
         worker_log(oldest, LOG_LEVEL_WARN, "Too many workers are draining; cancelling the oldest one's parked requests",
                    LOG_NUMBER("draining", draining));
-        worker_order(oldest, hurry);
+        worker_order(oldest, HURRY);
         supervisor_tick_within(supervisor, 0);
     }
 }

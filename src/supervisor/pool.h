@@ -19,3 +19,6 @@ void pool_log_dead_workers(const struct supervisor *supervisor, uint32_t dead, u
 
 /* NULL if there is none now. */
 struct worker *pool_find_free_seat(struct supervisor *supervisor);
+
+/* Whether one more generation can start and the serving one drain, with no request cancelled to make room. */
+bool pool_has_room_for_reload(const struct supervisor *supervisor);

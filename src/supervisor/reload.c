@@ -1,6 +1,7 @@
 #include "supervisor/reload.h"
 
 #include "supervisor/generation.h"
+#include "supervisor/pool.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -148,6 +149,7 @@ static void begin_boot(struct supervisor *supervisor, bool is_requested)
 {
     struct reloads *reloads = &supervisor->reloads;
     reloads->due_ns = CLOCK_NEVER;
+    reloads->held_ns = 0;
     reloads->is_boot_requested = is_requested;
     while (!list_is_empty(&reloads->waiting)) {
         struct list *link = reloads->waiting.next;
@@ -157,10 +159,29 @@ static void begin_boot(struct supervisor *supervisor, bool is_requested)
     generation_start(supervisor);
 }
 
+static bool has_sound_generation(const struct supervisor *supervisor)
+{
+    return supervisor->serving != NULL && !supervisor->serving->is_spoiled;
+}
+
+/* Those that drain now are gone within their window. The wait ends there, or recycles could keep it up for ever. */
+static bool must_wait_for_room(struct supervisor *supervisor)
+{
+    struct reloads *reloads = &supervisor->reloads;
+    if (!has_sound_generation(supervisor) || pool_has_room_for_reload(supervisor))
+        return false;
+    if (reloads->held_ns == 0) {
+        reloads->held_ns = supervisor->now_ns;
+        log_info("Reload waits for earlier workers to finish their requests. `yoke status` shows what they run");
+    }
+    return !supervisor_is_due(supervisor, reloads->held_ns + supervisor->config->worker_drain_seconds * NS_PER_SECOND);
+}
+
 static void reload_for_opcache_when_due(struct supervisor *supervisor)
 {
     struct backoff *spacing = &supervisor->reloads.opcache;
-    if (supervisor->serving->wants_reload_ns == 0 || !supervisor_is_due(supervisor, spacing->retry_ns))
+    if (supervisor->serving->wants_reload_ns == 0 || !supervisor_is_due(supervisor, spacing->retry_ns) ||
+        must_wait_for_room(supervisor))
         return;
     backoff_fail(spacing, supervisor->now_ns, OPCACHE_FIRST_NS, OPCACHE_LONGEST_NS);
     log_info("OPcache asks for a restart, reloading");
@@ -168,11 +189,6 @@ static void reload_for_opcache_when_due(struct supervisor *supervisor)
         log_warn("OPcache keeps asking for a restart, so each reload waits twice as long as the last. Raise "
                  "opcache.memory_consumption and opcache.max_accelerated_files, or call opcache_reset() less often");
     begin_boot(supervisor, false);
-}
-
-static bool has_sound_generation(const struct supervisor *supervisor)
-{
-    return supervisor->serving != NULL && !supervisor->serving->is_spoiled;
 }
 
 /* A generation that takes the place of a dead one is still wanted by the requests that are queued. */
@@ -210,7 +226,8 @@ void reload_tick(struct supervisor *supervisor)
         generation_kill(supervisor->booting);
     }
     if (is_requested) {
-        begin_boot(supervisor, true);
+        if (!must_wait_for_room(supervisor))
+            begin_boot(supervisor, true);
     } else if (needs_generation(supervisor)) {
         if (supervisor_is_due(supervisor, MAX(reloads->failures.retry_ns, reloads->crashes.retry_ns)))
             begin_boot(supervisor, false);

@@ -93,6 +93,7 @@ struct reloads {
     struct list waiting;  /* callers for whom a generation is yet to start */
     struct list attached; /* callers who wait for the one that boots */
     uint64_t due_ns;      /* CLOCK_NEVER if none was asked for */
+    uint64_t held_ns;     /* since when a reload has waited for workers to drain, or 0 */
     bool is_boot_requested;
     bool has_given_up;
     struct backoff failures;

@@ -71,6 +71,33 @@ final class ReloadTest extends ServerTestCase
         $this->assertResponse(200, 'new', $server->get());
     }
 
+    public function testQuickReloadsWaitAndMergeRatherThanCancelParkedRequests(): void
+    {
+        $script = fn ($version) => Script::worker("\$_GET && gate(\$_GET['gate'], park: true); echo $version;");
+        $server = $this->server($script(0), env: ['WORKER_DRAIN_SECONDS' => 3600]);
+        $parked = [];
+        foreach (range(0, 8) as $version) {
+            $parked[] = $server->begin("/?gate=$version");
+            $server->gate("$version")->waitForArrival();
+            $server->folder->write('worker.php', $script($version + 1));
+            $version < 8 && $this->assertSame(0, $server->command('reload')->exitCode);
+        }
+        $reload = $this->spawn([Build::program(), 'reload', '--control-socket', "$server->dir/yoke.sock"]);
+        $server->waitForLog('Reload waits', 'INFO');
+        $server->folder->write('worker.php', $script(10));
+        $server->signal(SIGHUP);
+        $this->assertResponse(200, '8', $server->get());
+        $this->assertTrue($reload->isRunning());
+
+        $server->gate('3')->open();
+        $this->assertSame(0, $reload->wait()->exitCode);
+        $this->assertResponse(200, '10', $server->get());
+        foreach ($parked as $version => $client) {
+            $server->gate("$version")->open();
+            $this->assertResponse(200, "$version", $client->read());
+        }
+    }
+
     public function testAfterTheDrainWindowParkedRequestsAreCancelledButTheRunningOneIsNot(): void
     {
         $server = $this->worker(
