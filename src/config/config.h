@@ -84,8 +84,9 @@ struct config {
     bool listen_addr_is_default;
     uint64_t gateway_threads;
     uint64_t max_connections;
-    uint64_t max_header_bytes; /* at most 65536 */
-    uint64_t max_body_size;    /* CONFIG_UNSET: post_max_size or 100 MiB, whichever is larger */
+    uint64_t max_header_bytes;     /* at most 65536 */
+    uint64_t max_body_size;        /* CONFIG_UNSET: post_max_size or 100 MiB, whichever is larger */
+    uint64_t body_spool_max_bytes; /* CONFIG_UNSET: follows from the size of a body */
     uint64_t header_timeout_seconds;
     uint64_t body_timeout_seconds;
     uint64_t keepalive_timeout_seconds;

@@ -1,6 +1,6 @@
 #include "gateway/gateway.h"
 
-#include "gateway/loop.h"
+#include "gateway/request.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,7 +10,8 @@
 #define DEFAULT_MAX_BODY_BYTES (UINT64_C(100) * 1024 * 1024)
 /* Without a total, one HTTP/2 client that reads nothing could claim a full buffer for each of its streams. */
 #define RESPONSES_MEMORY_BYTES ((uint64_t)32 * 1024 * 1024)
-#define BODY_MEMORY_BYTES (UINT64_C(64) * 1024)
+#define DEFAULT_BODY_SPOOL_BYTES (UINT64_C(4) << 30)
+#define DEFAULT_BODIES_IN_SPOOL 16
 
 void gateway_notify_loops(struct gateway *gateway)
 {
@@ -113,12 +114,7 @@ int gateway_create(struct gateway **created, uv_loop_t *main_loop, const struct 
     }
     gateway->config = config;
     gateway->front = front;
-    gateway->body_limits = (struct spool_limits){
-        .directory = config->temporary_directory,
-        .memory_bytes = BODY_MEMORY_BYTES,
-        .max_held_bytes = UINT64_MAX,
-        .max_file_bytes = UINT64_MAX,
-    };
+    body_limits_init(gateway);
     gateway->response_limits = (struct spool_limits){
         .directory = config->temporary_directory,
         .memory_bytes = config->response_buffer_bytes,
@@ -145,7 +141,13 @@ void gateway_set_post_max_size(struct gateway *gateway, uint64_t bytes)
     uint64_t limit = gateway->config->max_body_size;
     if (limit == CONFIG_UNSET)
         limit = bytes > DEFAULT_MAX_BODY_BYTES ? bytes : DEFAULT_MAX_BODY_BYTES;
-    atomic_store(&gateway->max_body_bytes, limit);
+    uint64_t space = gateway->config->body_spool_max_bytes;
+    if (space == CONFIG_UNSET)
+        space =
+            MAX(DEFAULT_BODY_SPOOL_BYTES, DEFAULT_BODIES_IN_SPOOL * MIN(limit, UINT64_MAX / DEFAULT_BODIES_IN_SPOOL));
+    atomic_store(&gateway->body_limits.max_file_bytes, space);
+    /* Trying again would not help a body that can never fit. */
+    atomic_store(&gateway->max_body_bytes, MIN(limit, space));
 }
 
 void gateway_set_root(struct gateway *gateway, const char *document_root, const char *entry_file)

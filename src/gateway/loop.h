@@ -22,6 +22,7 @@ struct gateway {
     struct loop *loops[CHANNEL_MAX_LOOPS];
     struct acceptor acceptor; /* the first loop's */
     struct spool_limits body_limits;
+    uint64_t crowded_body_files;
     struct spool_limits response_limits;
     _Atomic uint64_t max_body_bytes;
     struct site site;

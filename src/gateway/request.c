@@ -88,15 +88,20 @@ void request_lose_stream(struct request *request)
         report_answer(request, REQUEST_STATUS_CLIENT_GONE);
 }
 
-void request_warn_of_spool(const struct request *request, const char *message, int error)
+void request_warn_of_storage(const struct request *request, const char *message, const char *cause)
 {
     struct loop *loop = request->loop;
     if (uv_now(&loop->uv) < loop->next_spool_warning_ms)
         return;
     loop->next_spool_warning_ms = uv_now(&loop->uv) + SPOOL_WARNING_INTERVAL_MS;
     log_warn(message, LOG_SPAN("request_id", request_id(request)),
-             LOG_TEXT("directory", loop->gateway->config->temporary_directory),
-             LOG_TEXT("error", error == -ENOBUFS ? "RESPONSE_SPOOL_MAX_BYTES is reached" : strerror(-error)));
+             LOG_TEXT("directory", loop->gateway->config->temporary_directory), LOG_TEXT("error", cause));
+}
+
+void request_warn_of_spool(const struct request *request, const char *message, int error)
+{
+    request_warn_of_storage(request, message,
+                            error == -ENOBUFS ? "RESPONSE_SPOOL_MAX_BYTES is reached" : strerror(-error));
 }
 
 static struct wire_request describe(const struct request *request, const struct http_request *head)
@@ -194,7 +199,7 @@ static void on_begun(void *context, struct http_stream *stream, const struct htt
         refusal = 503;
 
     if (refusal != 0) {
-        reply_error(request, refusal, NULL);
+        reply_error(request, refusal, head->explanation);
     } else if (redirect_is_due(request)) {
         redirect_answer(request, head, route.kind == ROUTE_FILE && !route.is_fallback ? route.file : NULL);
     } else if (route.kind != ROUTE_PHP) {
@@ -204,6 +209,8 @@ static void on_begun(void *context, struct http_stream *stream, const struct htt
     } else if (body != NULL) {
         counter_add(&loop->stats.request_bytes, body->length);
         queue_submit(request, &described, head->fields, head->field_count, *body);
+    } else {
+        body_expect(request, head->body_length);
     }
     request_settle(request);
 }
@@ -228,17 +235,13 @@ static void on_received(void *owner, struct span bytes, bool is_last)
 {
     struct request *request = owner;
     struct loop *loop = request->loop;
-    int error;
     counter_add(&loop->stats.request_bytes, bytes.length);
     /* A file that waits to be compressed is the answer already, though the stream does not know yet. */
     if (request->phase != REQUEST_RECEIVING)
         return;
     if (is_too_large(request, spool_length(&request->body) + bytes.length)) {
         reply_error(request, 413, NULL);
-    } else if ((error = spool_append(&request->body, &loop->gateway->body_limits, bytes)) < 0) {
-        request_warn_of_spool(request, "Cannot store a request body", error);
-        reply_error(request, 503, NULL);
-    } else if (is_last) {
+    } else if (body_store(request, bytes) && is_last) {
         submit_kept(request);
     }
     request_settle(request);

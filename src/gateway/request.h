@@ -1,7 +1,8 @@
 /*
  * A request's way through the gateway, whatever protocol it came by. Private to this folder.
  *
- *   request.c  takes in the head and the body, and owns the record
+ *   request.c  takes in the head, and owns the record
+ *   body.c     stores the body, if there is room
  *   asset.c    answers with a static file, if files/router.c finds one
  *   queue.c    or else puts it before the workers, and takes it back if none comes
  *   relay.c    reads what the worker writes
@@ -39,6 +40,7 @@ struct request {
     bool is_head;
     bool has_hung_up;
     bool is_reported;
+    bool is_body_surplus;
 
     struct channel_exchange exchange;
     bool has_slot;
@@ -70,11 +72,18 @@ void request_lose_stream(struct request *request);
 
 /* Warns of a spool's error, though not of every one. */
 void request_warn_of_spool(const struct request *request, const char *message, int error);
+void request_warn_of_storage(const struct request *request, const char *message, const char *cause);
 
 static inline struct span request_id(const struct request *request)
 {
     return (struct span){request->id, request->id_length};
 }
+
+void body_limits_init(struct gateway *gateway);
+
+/* For a body that is yet to come, and for each piece of it. Both answer 503 if there is no room. */
+void body_expect(struct request *request, uint64_t length);
+bool body_store(struct request *request, struct span bytes);
 
 /* Queues a request whose body is `body` followed by its spool, or else answers it. */
 void queue_submit(struct request *request, const struct wire_request *head, const struct field *fields,

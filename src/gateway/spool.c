@@ -21,6 +21,7 @@ static int open_file(struct spool *spool)
     if (spool->file < 0)
         return -errno;
     unlink(path);
+    atomic_fetch_add(&spool->limits->files, 1);
     spool->has_file = true;
     return 0;
 }
@@ -31,6 +32,7 @@ static void close_file(struct spool *spool)
         return;
     close(spool->file);
     atomic_fetch_sub(&spool->limits->file_bytes, spool->file_end);
+    atomic_fetch_sub(&spool->limits->files, 1);
     spool->has_file = false;
     spool->file_start = spool->file_end = 0;
 }

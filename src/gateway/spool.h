@@ -13,8 +13,9 @@ struct spool_limits {
     uint64_t memory_bytes;   /* for each */
     uint64_t max_held_bytes; /* in memory, for all together; past it, each may still hold a little */
     _Atomic uint64_t held_bytes;
-    uint64_t max_file_bytes; /* for all together */
+    _Atomic uint64_t max_file_bytes; /* for all together */
     _Atomic uint64_t file_bytes;
+    _Atomic uint64_t files;
 };
 
 struct spool {

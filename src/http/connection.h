@@ -74,6 +74,8 @@ struct http_stream_calls {
     /* May be NULL. */
     ssize_t (*send_file)(struct http_stream *stream, const struct http_response *head, int file, uint64_t offset,
                          uint64_t length);
+    /* NULL if a connection has one stream at a time. */
+    unsigned (*count_body)(struct http_stream *stream);
     void (*yield)(struct http_stream *stream);
     void (*cut)(struct http_stream *stream);
 };
@@ -90,6 +92,7 @@ struct span http_server_date(struct http_server *server);
 /* Each protocol's beginning. One with a `former` connection ends that, whatever happens. */
 int tls_handshake_open(struct http_server *server, int descriptor, struct tls *tls);
 int http1_open(struct http_server *server, int descriptor);
+/* If the client has skipped the handshake, its request is refused. */
 void http1_succeed(struct http_connection *former);
 /* `input` is what was read already. */
 void http2_succeed(struct http_connection *former, struct span input);

@@ -206,6 +206,10 @@ static void read_head(struct http1_stream *stream, char *input, size_t length)
         stream->state = HTTP1_CLOSED;
         http2_succeed(&stream->connection, rest);
     } else if (used != -EAGAIN) {
+        if (stream->lacks_tls) {
+            server->request.refusal = 400;
+            server->request.explanation = "400 Bad Request: this port speaks HTTPS, and the request was plain HTTP";
+        }
         begin_request(stream, &server->request, &rest);
     } else if (keep_rest(stream, &rest) && length > 0 && stream->connection.timer.wait != HTTP_WAIT_HEAD) {
         http1_wait(stream, HTTP_WAIT_HEAD);
@@ -364,6 +368,7 @@ void http1_succeed(struct http_connection *former)
     } else if (http_connection_succeed(&stream->connection, &calls, former) < 0) {
         free(stream);
     } else {
+        stream->lacks_tls = stream->connection.socket.tls == NULL;
         start(stream);
         receive(stream);
     }

@@ -26,6 +26,7 @@ struct http1_stream {
     struct http_stream base;
     enum http1_state state;
     bool may_become_http2;
+    bool lacks_tls; /* on a port that demands it */
 
     struct buffer input; /* read but not yet used; empty for a client that sends one whole request at a time */
     struct http1_head_scan scan;

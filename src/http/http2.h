@@ -33,6 +33,7 @@ struct http2 {
     bool has_served;
     bool is_unread; /* TLS may hold input that came with the handshake */
     struct list streams;
+    unsigned bodies; /* streams with `brings_body` */
     uint64_t linger_end_ms;
 
     /* Only one block of fields is under way at a time. */
@@ -60,6 +61,7 @@ struct http2_stream {
     struct http_timer timer;
     struct buffer output; /* body that was taken but is not in a frame yet */
     bool is_receiving;
+    bool brings_body;
     bool has_responded;
     bool is_whole; /* `output` has the end of the body */
     bool is_cut;

@@ -48,6 +48,7 @@ void http2_stream_destroy(struct http2_stream *stream)
 {
     struct http2 *http2 = http2_of(stream);
     void *owner = stream->base.owner;
+    http2->bodies -= stream->brings_body;
     http2->taken_bytes -= buffer_length(&stream->output);
     buffer_release(&stream->output);
     list_remove(&stream->timer.link);

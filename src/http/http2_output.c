@@ -250,7 +250,15 @@ static void cut(struct http_stream *base)
     http_connection_schedule(base->connection);
 }
 
-const struct http_stream_calls http2_stream_calls = {.inform = inform, .send = send_bytes, .yield = yield, .cut = cut};
+static unsigned count_body(struct http_stream *base)
+{
+    struct http2_stream *stream = CONTAINER_OF(base, struct http2_stream, base);
+    stream->brings_body = true;
+    return ++http2_of(stream)->bodies;
+}
+
+const struct http_stream_calls http2_stream_calls = {
+    .inform = inform, .send = send_bytes, .count_body = count_body, .yield = yield, .cut = cut};
 
 void http2_stream_dismiss(struct http2_stream *stream)
 {

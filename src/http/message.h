@@ -12,7 +12,8 @@
 #define HTTP_MAX_RESPONSE_HEAD_BYTES ((size_t)272 * 1024)
 
 struct http_request {
-    uint16_t refusal; /* if not 0, the status that the request deserves; the texts may then be empty */
+    uint16_t refusal;        /* if not 0, the status that the request deserves; the texts may then be empty */
+    const char *explanation; /* of the refusal, if its status does not say enough */
     enum wire_protocol protocol;
     struct span method;
     struct span target;    /* path and query, or "*" */

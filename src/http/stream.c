@@ -12,6 +12,11 @@ const struct http_endpoints *http_stream_endpoints(const struct http_stream *str
     return &stream->connection->socket.endpoints;
 }
 
+unsigned http_stream_count_body(struct http_stream *stream)
+{
+    return stream->calls->count_body != NULL ? stream->calls->count_body(stream) : 1;
+}
+
 int http_stream_inform(struct http_stream *stream, const struct http_response *response)
 {
     return stream->calls->inform(stream, response);

@@ -32,6 +32,9 @@ struct http_events {
 void http_stream_own(struct http_stream *stream, void *owner);
 const struct http_endpoints *http_stream_endpoints(const struct http_stream *stream);
 
+/* Counts it among the open streams of its connection that bring a body, and returns their number. Call it once. */
+unsigned http_stream_count_body(struct http_stream *stream);
+
 /* Sends a 1xx head, unless the client cannot take one. */
 int http_stream_inform(struct http_stream *stream, const struct http_response *response);
 

@@ -3,9 +3,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 struct handshake {
     struct http_connection connection;
+    struct tls *tls;
     bool has_begun;
 };
 
@@ -21,10 +23,27 @@ static void lose(struct http_connection *connection)
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 
+/* A method begins with a capital letter, and no TLS record does. */
+static enum tls_progress shake_hands(struct http_connection *connection)
+{
+    struct http_socket *socket = &connection->socket;
+    if (socket->tls == NULL) {
+        char first;
+        ssize_t count = recv(socket->descriptor, &first, 1, MSG_PEEK);
+        if (count <= 0)
+            return count < 0 && errno == EAGAIN ? TLS_WANTS_INPUT : TLS_FAILED;
+        if (first >= 'A' && first <= 'Z')
+            return TLS_READY_FOR_HTTP1;
+        if (http_socket_secure(socket, handshake_of(connection)->tls) < 0)
+            return TLS_FAILED;
+    }
+    return tls_session_shake_hands(socket->tls);
+}
+
 /* Returns whether the handshake goes on. */
 static bool advance(struct http_connection *connection)
 {
-    enum tls_progress progress = tls_session_shake_hands(connection->socket.tls);
+    enum tls_progress progress = shake_hands(connection);
     if (progress == TLS_READY_FOR_HTTP1) {
         http1_succeed(connection);
     } else if (progress == TLS_READY_FOR_HTTP2) {
@@ -79,10 +98,7 @@ int tls_handshake_open(struct http_server *server, int descriptor, struct tls *t
         return error;
     }
     struct http_connection *connection = &handshake->connection;
-    if (http_socket_secure(&connection->socket, tls) < 0) {
-        lose(connection);
-        return 0;
-    }
+    handshake->tls = tls;
     http_timer_start(&connection->timer, server, server->is_draining ? HTTP_WAIT_PARTING : HTTP_WAIT_HANDSHAKE);
     http_socket_watch(&connection->socket, UV_READABLE, on_poll);
     return 0;

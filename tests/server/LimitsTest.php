@@ -46,6 +46,49 @@ final class LimitsTest extends ServerTestCase
         $this->assertResponse(200, 'file', $forFile->get('/a.txt'));
     }
 
+    public function testBodiesShareABoundedSpace(): void
+    {
+        $server = $this->worker(self::HANDLER, env: ['BODY_SPOOL_MAX_BYTES' => '1M']);
+        $server->expectLog('~Cannot store a request body.*BODY_SPOOL_MAX_BYTES is reached~', 'WARN');
+        $body = random_bytes(700_000);
+        $upload = Client::format('PUT', '/', body: $body);
+        $first = $server->connect()->send(substr($upload, 0, -1));
+        $server->waitForMetric('oxphp_request_bytes_total', strlen($body) - 1);
+
+        $unsent = $server->request('PUT', '/', ['Content-Length' => strlen($body), 'Expect' => '100-continue']);
+        $this->assertSame([503, []], [$unsent->status, $unsent->interim]);
+        $this->assertNotNull($unsent->header('Retry-After'));
+        $this->assertSame(503, $server->request('PUT', '/', ['Transfer-Encoding' => 'chunked'], Client::chunked($body))->status);
+        $this->assertSame(413, $server->request('PUT', '/', ['Content-Length' => self::MIB + 1])->status);
+        $this->assertResponse(200, hash('xxh3', 'small'), $server->request('PUT', '/', body: 'small'));
+
+        $this->assertResponse(200, hash('xxh3', $body), $first->send(substr($upload, -1))->read());
+        $whole = random_bytes(self::MIB);
+        $this->assertResponse(200, hash('xxh3', $whole), $server->request('PUT', '/', body: $whole));
+    }
+
+    public function testOneConnectionMaySendManyBodiesButNotTakeAllTheRoom(): void
+    {
+        $body = random_bytes(100_000);
+        $shortages = [
+            '' => [],
+            'half of BODY_SPOOL_MAX_BYTES' => ['env' => ['BODY_SPOOL_MAX_BYTES' => '2M']],
+            'descriptors are short' => ['wrapper' => ['prlimit', '--nofile=256']],
+        ];
+        foreach ($shortages as $cause => $options) {
+            $server = $this->worker(self::HANDLER, ...$options);
+            $cause && $server->expectLog("~Cannot store a request body.*$cause~", 'WARN');
+            $http2 = new Http2Client($server->connect());
+            $streams = array_map(fn () => $http2->sendData($http2->begin('/', [':method' => 'PUT'], false), $body, false), range(1, 40));
+            $http2->sync();
+            $this->assertResponse(200, hash('xxh3', $body), $server->request('PUT', '/', body: $body));
+
+            $statuses = array_map(fn ($id) => $http2->read(isset($http2->responses[$id]) ? $id : $http2->sendData($id, ''))->status, $streams);
+            $this->assertSame(array_fill(0, 8, 200), array_slice($statuses, 0, 8));
+            $this->assertSame($cause ? [200, 503] : [200], array_values(array_unique($statuses)));
+        }
+    }
+
     public function testAFullDiskHarmsOnlyTheUploadThatFillsIt(): void
     {
         $this->skipUnless(Process::run(['unshare', '--mount', 'true'])->exitCode === 0, 'Needs the right to mount a small disk');

@@ -19,10 +19,28 @@ final class TlsTest extends ServerTestCase
                 $this->assertSame("$protocol https on", $this->curl($server, $option, "--tlsv$version", '--tls-max', $version));
             }
         }
-        $this->assertStringNotContainsString('HTTP/', $server->connect()->sendRequest('GET')->readToClose());
         $this->assertStringContainsString('no application protocol', $this->openssl($server, '-alpn', 'imap'));
         $this->assertStringContainsString('alert protocol version', $this->openssl($server, '-tls1_1', '-cipher', 'ALL@SECLEVEL=0'));
         $this->assertStringContainsString('alert handshake failure', $this->openssl($server, '-tls1_2', '-cipher', 'ECDHE-ECDSA-AES128-SHA'));
+    }
+
+    public function testPlainHttpIsToldWhatThePortSpeaksAndGetsNothingElse(): void
+    {
+        $server = $this->secure('note("ran");', ['TLS_REDIRECT_ADDR' => '127.0.0.1:0']);
+        $server->folder->write('public/a.txt', 'secret');
+        $requests = [
+            Client::format('GET', '/') . Client::format('GET', '/'),
+            Client::format('GET', '/a.txt'),
+            Client::format('DELETE', '/', body: str_repeat('a', 200_000)),
+            Http2Client::PREFACE,
+        ];
+        foreach ($requests as $bytes) {
+            $client = $server->connect()->send($bytes);
+            $this->assertResponse(400, '400 Bad Request: this port speaks HTTPS, and the request was plain HTTP', $client->read());
+            $this->assertSame('', $client->readToClose());
+        }
+        $this->assertResponse(400, '', $server->request('HEAD'));
+        $this->assertSame([], $server->notes());
     }
 
     public function testSessionsResume(): void

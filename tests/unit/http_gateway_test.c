@@ -27,6 +27,7 @@ static const struct config config = {
     .max_header_bytes = 65536,
     .max_header_count = 1000,
     .max_body_size = CONFIG_UNSET,
+    .body_spool_max_bytes = CONFIG_UNSET,
     .header_timeout_seconds = 60,
     .body_timeout_seconds = 60,
     .keepalive_timeout_seconds = 60,
