@@ -126,6 +126,20 @@ final class SharedConnectionTest extends DatabaseCase
         $this->assertSame(['slow', 'closed'], [$slow->read()->body, $close->read()->body]);
     }
 
+    /** @dataProvider clients */
+    #[DataProvider('clients')]
+    public function testAQueryIsAnsweredOnADescriptorThatAnotherConnectionHad(string $kind): void
+    {
+        $server = $this->application($kind, [
+            '/again' => 'foreach ([1, 100_000, 8192, 1] as $length) {
+                $own = Bank::open();
+                echo strlen($own->echo(str_repeat("x", $length))), $own->echo(" ");
+                $own->close();
+            }',
+        ], '');
+        $this->assertResponse(200, '1 100000 8192 1 ', $server->get('/again'));
+    }
+
     public static function statementClients(): array
     {
         return self::cases('pdo_mysql', 'mysqli', 'pdo_pgsql');
