@@ -79,10 +79,16 @@ LIBC_OVERRIDE ssize_t recvmsg(int socket, struct msghdr *message, int flags)
     return !may_wait || wait_if_endless(socket, POLLIN) ? syscall(SYS_recvmsg, socket, message, flags) : -1;
 }
 
+LIBC_OVERRIDE int accept4(int socket, __SOCKADDR_ARG address, socklen_t *restrict address_length, int flags)
+{
+    if (call_current_kind() == CALL_BLOCKING && !wait_if_endless(socket, POLLIN))
+        return -1;
+    return (int)syscall(SYS_accept4, socket, address.__sockaddr__, address_length, flags);
+}
+
 LIBC_OVERRIDE int accept(int socket, __SOCKADDR_ARG address, socklen_t *restrict address_length)
 {
-    bool may_wait = call_current_kind() == CALL_BLOCKING;
-    return !may_wait || wait_if_endless(socket, POLLIN) ? accept4(socket, address, address_length, 0) : -1;
+    return accept4(socket, address, address_length, 0);
 }
 
 /* Most reads and writes are of files, which a look at the descriptor would slow down. So the call has to say. */
