@@ -4,6 +4,7 @@
 #include "engine/state/kinds.h"
 #include "engine/state/session_globals.h"
 #include "engine/state/session_proxy.h"
+#include "engine/state/session_storage.h"
 #include "engine/state/session_turns.h"
 
 #include <zend_constants.h>
@@ -40,6 +41,7 @@ static void startup(void)
         engine_refuse_to_start("PHP's session extension is not the one that the engine was built for, so sessions "
                                "could not be kept apart. Rebuild the engine.");
     session_proxy_startup();
+    session_storage_startup();
 }
 
 void session_prepare_worker(void)
@@ -51,6 +53,7 @@ void session_prepare_worker(void)
     starts_by_itself = PS(auto_start);
     PS(auto_start) = false;
     session_proxy_prepare_worker();
+    session_storage_prepare_worker();
     session_turns_open();
     /* As under OPcache. Code that is compiled during a request would otherwise keep that visitor's SID for good. */
     CG(compiler_options) |= ZEND_COMPILE_NO_CONSTANT_SUBSTITUTION;

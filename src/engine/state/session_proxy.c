@@ -5,6 +5,7 @@
 #include "engine/guard.h"
 #include "engine/hooks/functions.h"
 #include "engine/state/session_globals.h"
+#include "engine/state/session_storage.h"
 #include "engine/state/session_turns.h"
 
 #include <zend_exceptions.h>
@@ -120,6 +121,8 @@ static ZEND_INI_MH(on_handler_change)
         return SUCCESS;
     int result = php_on_handler_change(entry, new_value, mh_arg1, mh_arg2, mh_arg3, stage);
     PS(default_mod) = real_of(PS(default_mod));
+    if (result == SUCCESS && stage == ZEND_INI_STAGE_RUNTIME && !is_user(PS(mod)))
+        session_storage_note_module(real_of(PS(mod)));
     session_proxy_install();
     return result;
 }
