@@ -72,6 +72,10 @@ endif()
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(yoke ${cli_sources})
 target_link_libraries(yoke PRIVATE server)
+# Where a yoke that is not installed finds the frameworks' worker scripts.
+if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
+    file(CREATE_LINK "${PROJECT_SOURCE_DIR}/php" "${PROJECT_BINARY_DIR}/php" SYMBOLIC)
+endif()
 
 include(cmake/engine.cmake OPTIONAL)
 include(cmake/install.cmake)

@@ -212,6 +212,29 @@ namespace Yoke {
     }
 
     /**
+     * Makes this worker take a request only when it has none in flight, whatever WORKER_MAX_CONCURRENCY is.
+     *
+     * @throws \Error outside a worker's bootstrap
+     */
+    function forbid_overlap(): void
+    {
+    }
+
+    /**
+     * Lets the pool shrink while it is idle and grow again, unless PHP_WORKERS gives its size.
+     *
+     * @throws \Error outside a worker's bootstrap
+     */
+    function prefer_dynamic_pool(): void
+    {
+    }
+
+    /** The folder that yoke was started in, or that of the application it found, with symbolic links resolved. */
+    function working_directory(): string
+    {
+    }
+
+    /**
      * Lends each request a connection of its own, and takes it back when the request ends. Make it at bootstrap.
      *
      * @template T

@@ -110,6 +110,9 @@ struct control_message {
             int32_t tid;
         } spawned;
         struct {
+            bool prefers_dynamic_pool;
+        } ready;
+        struct {
             uint32_t reason; /* enum control_exit */
             uint64_t memory_bytes;
             uint64_t max_memory_bytes;

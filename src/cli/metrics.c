@@ -175,7 +175,7 @@ static void print_pool(struct page *page, const struct snapshot *snapshot, const
     uint64_t serving = snapshot->by_phase[WORKER_SERVING];
     print_gauge(page, "oxphp_worker_mode_enabled", config->worker_mode, "1 in worker mode.");
     print_gauge(page, "oxphp_pool_stalled", pool->is_stalled, "1 while requests wait and idle workers take none.");
-    print_gauge(page, "oxphp_workers_min", config->workers_min, "The pool's smallest size.");
+    print_gauge(page, "oxphp_workers_min", snapshot->workers_min, "The pool's smallest size.");
     print_gauge(page, "oxphp_workers_max", config->workers_max, "The pool's largest size.");
     print_gauge(page, "oxphp_workers_current", serving, "Workers that take requests.");
     print_gauge(page, "oxphp_busy_workers", snapshot->busy, "Serving workers with a request in flight.");

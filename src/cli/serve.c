@@ -1,12 +1,14 @@
 #include "cli/serve.h"
 
 #include "base/log_writer.h"
+#include "base/memory.h"
 #include "cli/admin_socket.h"
 #include "cli/engine_file.h"
 #include "cli/fpm.h"
 #include "cli/notify.h"
 #include "cli/privileges.h"
 #include "cli/server.h"
+#include "config/application.h"
 #include "config/check.h"
 #include "config/cpus.h"
 
@@ -83,8 +85,18 @@ static int refuse(const char *message, const struct notes *faults)
     return EXIT_FAILURE;
 }
 
+static void log_application(const struct config *config)
+{
+    char *message = memory_format("Found a %s application", config->framework->name);
+    log_info(message, LOG_TEXT("path", config->working_directory), LOG_TEXT("entry_file", config->entry_file),
+             LOG_TEXT("mode", config->worker_mode ? "worker" : "classic"));
+    free(message);
+}
+
 static void log_beginning(const struct server *server, const struct notes *advice)
 {
+    if (server->config->framework)
+        log_application(server->config);
     for (size_t i = 0; i < advice->count; i++)
         log_warn(advice->items[i]);
     struct cpus cpus = cpus_count();

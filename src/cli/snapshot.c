@@ -38,6 +38,7 @@ void snapshot_take(struct snapshot *snapshot, struct server *server)
     *snapshot = (struct snapshot){
         .uptime_ns = age_of(server->started_ns),
         .queue_depth = channel_front_depth(&server->front),
+        .workers_min = supervisor_workers_min(server->supervisor),
         .pool = supervisor_stats(server->supervisor),
         .workers = memory_require(calloc(seats, sizeof(*snapshot->workers))),
     };

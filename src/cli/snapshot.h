@@ -18,6 +18,7 @@ struct worker_snapshot {
 struct snapshot {
     uint64_t uptime_ns;
     uint64_t queue_depth;
+    uint64_t workers_min;
     struct gateway_stats gateway;
     const struct supervisor_stats *pool;
     struct worker_snapshot *workers; /* by id, then the newest first; the task workers follow */

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "config/address.h"
 #include "config/allow_paths.h"
+#include "config/application.h"
 #include "config/unsupported.h"
 
 #include <errno.h>
@@ -125,6 +126,8 @@ static void check_php_ini(const char *given, struct notes *faults)
 void config_check_paths(const struct config *config, struct config_report *report)
 {
     struct notes *faults = &report->faults;
+    if (!application_check(config, report))
+        return;
     bool can_find_entry = config->entry_file != NULL;
     if ((can_find_entry || !config->worker_mode) && !config->entry_only) {
         can_find_entry = check_path(faults, "DOCUMENT_ROOT", config->document_root, S_IFDIR, X_OK,

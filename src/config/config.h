@@ -72,13 +72,22 @@ static inline uint64_t config_task_limit(const struct worker_config *config)
     return config->async_workers * config->async_max_fibers;
 }
 
+/* Where an application was looked for, because no script and no root was named. */
+enum application_search {
+    SEARCH_NONE,
+    SEARCH_WORKING_DIRECTORY,
+    SEARCH_NAMED_FOLDER,
+};
+
 /* Texts are NULL when unset. Paths are absolute, with symbolic links left in: each generation resolves them anew. */
 struct config {
     bool worker_mode;
     const char *entry_file;
     const char *document_root;     /* without a root, the folder of the entry file */
     bool entry_only;               /* there is no root, so no file may be served */
-    const char *working_directory; /* where yoke was started, as the shell spelled it */
+    const char *working_directory; /* where yoke was started, as the shell spelled it; or the application's folder */
+    enum application_search search;
+    const struct framework *framework; /* of the application that was found, or NULL */
 
     const char *listen_addr;
     bool listen_addr_is_default;
@@ -121,6 +130,7 @@ struct config {
     uint64_t workers_min;
     uint64_t workers_max;
     bool workers_are_default;
+    uint64_t workers_min_if_dynamic; /* for an application that prefers that; workers_min if the size was given */
     uint64_t workers_idle_seconds;
     uint64_t worker_boot_timeout_seconds;
     uint64_t worker_drain_seconds;

@@ -1,6 +1,7 @@
 #include "config/load.h"
 
 #include "base/memory.h"
+#include "config/application.h"
 #include "config/cpus.h"
 #include "config/value.h"
 
@@ -25,6 +26,7 @@ struct loader {
     struct config_report *report;
     struct choice choices[SETTINGS_MAX_ROWS];
     const char *script;
+    char *application_folder;
 };
 
 static void choose(struct choice *choice, const char *name, const char *text)
@@ -140,6 +142,79 @@ static char *folder_of(const char *path)
     return folder;
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* For the caller to free. */
+static char *program_folder(const struct config *config)
+{
+    char *program = realpath("/proc/self/exe", NULL);
+    char *folder = program ? folder_of(program) : memory_format("%s", config->working_directory);
+    free(program);
+    return folder;
+}
+
+/* Takes over `text`. */
+static void choose_unless_given(struct choice *choice, char *text)
+{
+    if (!choice->text)
+        choose(choice, "the application", text);
+    free(text);
+}
+
+static void expand_application(struct loader *loader)
+{
+    const struct framework *framework = loader->config->framework;
+    const char *folder = loader->application_folder;
+    choose_unless_given(CHOICE(loader, document_root), value_join_path(folder, APPLICATION_PUBLIC_FOLDER));
+    choose_unless_given(CHOICE(loader, worker_mode), memory_format("true"));
+
+    bool is_worker_mode = true;
+    value_parse_switch(CHOICE(loader, worker_mode)->text, &is_worker_mode);
+    char *programs = program_folder(loader->config);
+    choose_unless_given(CHOICE(loader, entry_file),
+                        is_worker_mode ? application_script(framework, programs) : memory_format("index.php"));
+    free(programs);
+
+    char *linked = framework->linked_folder ? value_join_path(folder, framework->linked_folder) : NULL;
+    bool has_root = true;
+    value_parse_switch(CHOICE(loader, document_root)->text, &has_root);
+    if (linked && has_root && is_folder(linked) && !CHOICE(loader, symlink_allow_paths)->text)
+        choose(CHOICE(loader, symlink_allow_paths), "the application", linked);
+    free(linked);
+}
+
+/* An application is served if nothing is named, or only its folder or its ready worker script. */
+static void find_application(struct loader *loader)
+{
+    struct config *config = loader->config;
+    const char *entry = loader->script ? loader->script : CHOICE(loader, entry_file)->text;
+    char *named = value_join_path(config->working_directory, loader->script ? loader->script : ".");
+    if (loader->script && is_folder(named)) {
+        config->search = SEARCH_NAMED_FOLDER;
+        loader->script = entry = NULL;
+        choose(CHOICE(loader, entry_file), NULL, NULL);
+    } else if (!entry && !CHOICE(loader, document_root)->text) {
+        config->search = SEARCH_WORKING_DIRECTORY;
+    }
+
+    char *folder = NULL;
+    const struct framework *framework =
+        application_find(config->search == SEARCH_NAMED_FOLDER ? named : config->working_directory, &folder);
+    if (framework && (config->search != SEARCH_NONE || (entry && application_is_script(framework, entry)))) {
+        config->framework = framework;
+        loader->application_folder = memory_format("%s", folder);
+        expand_application(loader);
+    } else if (config->search == SEARCH_NAMED_FOLDER) {
+        loader->application_folder = memory_format("%s", named);
+    }
+    free(folder);
+    free(named);
+}
+
 /* A script on the command line stands for three settings. */
 static void expand_script(struct loader *loader)
 {
@@ -149,9 +224,7 @@ static void expand_script(struct loader *loader)
         choose(CHOICE(loader, worker_mode), "the script", "true");
     if (!CHOICE(loader, document_root)->text) {
         char *public = value_join_path(dirname(script), "public");
-        struct stat status;
-        bool is_folder = stat(public, &status) == 0 && S_ISDIR(status.st_mode);
-        choose(CHOICE(loader, document_root), "the script", is_folder ? public : "false");
+        choose(CHOICE(loader, document_root), "the script", is_folder(public) ? public : "false");
         free(public);
     }
     free(script);
@@ -176,9 +249,9 @@ static void settle_paths(struct config *config)
             replace_text(&config->document_root, folder_of(config->entry_file));
     }
     if (!config->engine) {
-        char *program = realpath("/proc/self/exe", NULL);
-        config->engine = value_join_path(program ? dirname(program) : config->working_directory, "yoke-engine");
-        free(program);
+        char *programs = program_folder(config);
+        config->engine = value_join_path(programs, "yoke-engine");
+        free(programs);
     }
 }
 
@@ -187,10 +260,11 @@ static void settle_sizes(struct config *config)
     uint64_t cpus = cpus_count().usable;
     if (config->workers_max == 0)
         config->workers_max = MAX(MIN(2 * cpus, SETTINGS_MAX_WORKERS), config->workers_min);
-    if (config->workers_are_default)
-        config->workers_min = config->workers_max;
     if (config->workers_min == 0)
         config->workers_min = MIN(MAX(cpus / 4, 1), config->workers_max);
+    config->workers_min_if_dynamic = config->workers_min;
+    if (config->workers_are_default)
+        config->workers_min = config->workers_max;
     if (config->gateway_threads == CONFIG_UNSET)
         config->gateway_threads = MIN(MAX(cpus / 2, 1), SETTINGS_MAX_GATEWAY_THREADS);
     if (config->h2_max_header_list_bytes == CONFIG_UNSET)
@@ -227,11 +301,15 @@ static void settle_hooks(struct config *config, struct config_report *report)
 static void settle(struct loader *loader)
 {
     struct config *config = loader->config;
+    find_application(loader);
     if (loader->script)
         expand_script(loader);
     for (size_t row = 0; row < settings_count; row++)
         apply(loader, row);
     settle_paths(config);
+    /* Only now, since the user's relative paths start from where they typed them. */
+    if (loader->application_folder)
+        replace_text(&config->working_directory, loader->application_folder);
     settle_sizes(config);
     settle_codings(config);
     settle_hooks(config, loader->report);

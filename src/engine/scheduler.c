@@ -203,7 +203,7 @@ static bool can_admit(uint32_t orders)
         return false;
     if (worker.in_flight == 0)
         return true;
-    if (is_first_request_alone())
+    if (worker.forbids_overlap || is_first_request_alone())
         return false;
     if (worker.post.runs_tasks)
         return loop.exclusive_waits == 0 && tasks_have_room();

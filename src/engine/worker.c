@@ -131,7 +131,7 @@ void worker_serve(const zend_fcall_info *handler, const zend_fcall_info_cache *c
     worker.stage = WORKER_IN_LOOP;
     /* Asked before it is ready, the supervisor knows that a reload would only run into the same again. */
     opcache_check_restart();
-    worker_tell((struct control_message){.kind = CONTROL_READY});
+    worker_tell((struct control_message){.kind = CONTROL_READY, .ready = {worker.prefers_dynamic_pool}});
 
     scheduler_run();
 

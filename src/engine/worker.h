@@ -29,6 +29,8 @@ struct worker {
     uint32_t own_orders;  /* what it decided itself, as enum channel_order */
     bool is_classic;      /* see classic.h */
     bool is_forked_child; /* a copy that pcntl_fork() made: it must leave the channel alone */
+    bool forbids_overlap; /* these two are the bootstrap's wishes */
+    bool prefers_dynamic_pool;
     zend_fcall_info handler;
     zend_fcall_info_cache handler_cache;
 };

@@ -175,9 +175,16 @@ static bool has_manifest(const char *folder)
     return join(path, folder, "composer.json") && access(path, F_OK) == 0;
 }
 
-/* The entry file's folder or else the document root; or the one above, if that is one like public/ or bin/. */
+/*
+ * A recognised application's folder. Else the entry file's or the document root; or the one above, if that is one like
+ * public/ or bin/.
+ */
 static void find_root(const struct config *config, char root[PATH_MAX])
 {
+    if (config->framework != NULL) {
+        snprintf(root, PATH_MAX, "%s", config->working_directory);
+        return;
+    }
     char copy[PATH_MAX];
     snprintf(copy, sizeof(copy), "%s", config->entry_file != NULL ? config->entry_file : config->document_root);
     char *folder = config->entry_file != NULL ? dirname(copy) : copy;

@@ -37,6 +37,18 @@ uint32_t pool_seats_needed(const struct config *config)
     return (uint32_t)MIN(serving_and_booting + for_tasks + draining_bound(config) + SPARE_SEATS + 1, CHANNEL_MAX_SEATS);
 }
 
+/* A generation boots at the configured size, since only its bootstrap can tell that it prefers a dynamic one. */
+static uint64_t smallest_size(const struct supervisor *supervisor, const struct generation *generation)
+{
+    bool is_dynamic = generation != NULL && generation == supervisor->serving && generation->prefers_dynamic_pool;
+    return is_dynamic ? supervisor->config->workers_min_if_dynamic : supervisor->config->workers_min;
+}
+
+uint64_t supervisor_workers_min(const struct supervisor *supervisor)
+{
+    return smallest_size(supervisor, supervisor->serving);
+}
+
 static void on_lookout_rung(uv_poll_t *poll, int status, int events)
 {
     (void)status;
@@ -68,7 +80,8 @@ void pool_log_dead_workers(const struct supervisor *supervisor, uint32_t dead, u
 {
     const struct config *config = supervisor->config;
     log_warn("Dead workers detected, respawning", LOG_NUMBER("dead", dead), LOG_NUMBER("remaining", remaining),
-             config->workers_min == config->workers_max ? LOG_NUMBER("target", config->workers_max) : LOG_NOTHING);
+             supervisor_workers_min(supervisor) == config->workers_max ? LOG_NUMBER("target", config->workers_max)
+                                                                       : LOG_NOTHING);
 }
 
 void pool_note_boot(struct worker *worker)
@@ -156,7 +169,7 @@ static bool may_add_worker(struct generation *generation)
 
 static void refill(struct generation *generation)
 {
-    while (generation->pool_size < generation->supervisor->config->workers_min && may_add_worker(generation) &&
+    while (generation->pool_size < smallest_size(generation->supervisor, generation) && may_add_worker(generation) &&
            add_worker(generation) != NULL) {
     }
 }
@@ -199,7 +212,8 @@ static void shrink(struct generation *generation)
     struct supervisor *supervisor = generation->supervisor;
     const struct config *config = supervisor->config;
     uint32_t booting = count_booting(generation);
-    for (uint64_t id = config->workers_max; id-- > 0 && generation->pool_size - booting > config->workers_min;) {
+    uint64_t smallest = smallest_size(supervisor, generation);
+    for (uint64_t id = config->workers_max; id-- > 0 && generation->pool_size - booting > smallest;) {
         struct worker *worker = generation->by_id[id];
         if (worker == NULL || !worker_is_serving(worker) || counter_get(&worker_vitals(worker)->in_flight) > 0)
             continue;

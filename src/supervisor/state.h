@@ -63,6 +63,7 @@ struct generation {
     uint64_t post_max_size;
     struct generation_paths paths;
     bool uses_threads;
+    bool prefers_dynamic_pool;
     bool is_spoiled; /* it has a fault that only a new generation cures */
 
     int pid;

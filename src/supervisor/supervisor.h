@@ -97,6 +97,9 @@ struct supervisor_stats {
 
 const struct supervisor_stats *supervisor_stats(const struct supervisor *supervisor);
 
+/* The pool's smallest size, which the application that serves may have lowered. */
+uint64_t supervisor_workers_min(const struct supervisor *supervisor);
+
 /* Those queued and those running, in all generations. */
 uint64_t supervisor_tasks_in_flight(const struct supervisor *supervisor);
 

@@ -250,6 +250,7 @@ void worker_handle(struct worker *worker, const struct control_packet *packet)
     case CONTROL_READY:
         if (worker->ready_ns == 0) {
             worker->ready_ns = supervisor->now_ns;
+            worker->generation->prefers_dynamic_pool |= message->ready.prefers_dynamic_pool;
             pool_note_boot(worker);
         }
         break;

@@ -33,6 +33,17 @@ final class Build
         return self::$copy->path . "/$name";
     }
 
+    /** Puts php/ where the copy of yoke looks for it, and returns its path. */
+    public static function adapters(): string
+    {
+        $path = dirname(self::program()) . '/php';
+        if (!is_dir($path)) {
+            $files = Folder::filesOf(self::directory() . '/php', 'php/');
+            array_map(self::$copy->write(...), array_keys($files), $files);
+        }
+        return $path;
+    }
+
     /** The variables of the test run that reach yoke: those that choose or instrument the engine. */
     public static function environment(): array
     {

@@ -65,7 +65,7 @@ $app->get('/headers', function () {
     return new Response(202, $headers, str_repeat('x', 200_000));
 });
 
-$app->get('/facts', fn () => $json(['requests' => Worker::current()->requestCount(), 'memory' => memory_get_usage()]));
+$app->get('/facts', fn () => $json(['requests' => Worker::current()->requestCount(), 'memory' => memory_in_use()]));
 
 $app->group('', function ($routes) use ($json, $entities) {
     $routes->get('/login', fn () => new Response(body: "<input name=\"_token\" value=\"$_SESSION[token]\">"));

@@ -42,7 +42,7 @@ Route::get('/log', function () {
 
 Route::get('/facts', fn () => [
     'requests' => Worker::current()->requestCount(),
-    'memory' => memory_get_usage(),
+    'memory' => memory_in_use(),
     'greeting' => $_SERVER['GREETING'],
     'directory' => getcwd(),
     'link' => parse_url(route('facts'), PHP_URL_PATH),

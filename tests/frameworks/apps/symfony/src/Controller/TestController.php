@@ -117,7 +117,7 @@ final class TestController extends AbstractController
     {
         return new JsonResponse([
             'requests' => Worker::current()->requestCount(),
-            'memory' => memory_get_usage(),
+            'memory' => memory_in_use(),
             'greeting' => $_SERVER['GREETING'],
             'directory' => getcwd(),
             'link' => $this->generateUrl('facts'),
