@@ -12,17 +12,20 @@ end
 local function content_type(headers)
     for name, value in pairs(headers) do
         if name:lower() == "content-type" then
-            return value
+            return value:lower()
         end
     end
 end
 
 local function read(path)
-    return assert(io.open(path, "rb")):read("*a")
+    local file = assert(io.open(path, "rb"))
+    local content = file:read("*a")
+    file:close()
+    return content
 end
 
 function init(args)
-    local payload, expected_type, expected_body = read(args[1]), args[2], args[3] and read(args[3])
+    local payload, expected_type, expected_body = read(args[1]), args[2] and args[2]:lower(), args[3] and read(args[3])
     if payload ~= "" then
         wrk.method, wrk.body = "POST", payload
     end

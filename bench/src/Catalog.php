@@ -36,9 +36,7 @@ final class Catalog
     public static function workloads(Options $options): array
     {
         $apps = dirname(__DIR__) . '/apps';
-        $examples = dirname(__DIR__, 2) . '/examples';
         $hello = new Route('/?name=world', 'Hello, world! (GET)');
-        $symfony = new Route('/api/hello', '{"hello":"world"}', 'application/json');
         $file = static function (string $name, int $kib) use ($apps): Workload\Steady {
             $route = new Route("/$name", str_repeat('0123456789abcdef', $kib * 64), 'image/png');
 
@@ -47,7 +45,7 @@ final class Catalog
 
         return [
             'hello' => new Workload\Steady(new Setup("$apps/hello"), $hello),
-            'symfony' => new Workload\Steady(new Setup("$examples/symfony"), $symfony),
+            ...Workload\Framework::workloads(),
             'classic' => new Workload\Steady(new Setup("$apps/hello", classic: true), $hello),
             'wordpress' => new Workload\WordPress("$apps/wordpress"),
             'latency' => new Workload\Steady(new Setup("$apps/hello", connections: 1), $hello, 'p50 us'),

@@ -20,7 +20,7 @@ final class Instance
     /** @var list<Process> */
     private array $clients = [];
 
-    private function __construct(public readonly Setup $setup)
+    private function __construct(public readonly Server $server, public readonly Setup $setup)
     {
         $this->cores = $setup->pinned ? Cores::apart() : Cores::shared();
         $socket = stream_socket_server('tcp://127.0.0.1:0') ?: throw new Failure('no free port on 127.0.0.1');
@@ -43,7 +43,7 @@ final class Instance
      */
     public static function with(Server $server, Setup $setup, callable $work): mixed
     {
-        $instance = new self($setup);
+        $instance = new self($server, $setup);
         try {
             $server->start($instance);
 

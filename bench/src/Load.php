@@ -21,7 +21,8 @@ final class Load
         foreach ($route->headers as $name => $value) {
             array_push($headers, '--header', "$name: $value");
         }
-        $file = static fn (string $content): string => $instance->write(hash('xxh3', $content), $content);
+        // A new name each time, since another wrk may be reading the same content.
+        $file = static fn (string $content): string => $instance->write(bin2hex(random_bytes(8)), $content);
         $this->wrk = $instance->startClient([
             'wrk', '--threads', '1', '--connections', (string) $connections, '--duration', "{$seconds}s",
             '--timeout', '30s', '--script', dirname(__DIR__) . '/wrk.lua', ...$headers,

@@ -9,7 +9,7 @@ final class Options
 {
     /** Name => [placeholder, default, description]. */
     private const TABLE = [
-        'workload' => ['A,B', 'hello,symfony', 'what to measure: names, patterns such as json-*, "wide", "all" or "none"'],
+        'workload' => ['A,B', 'hello', 'what to measure: names, patterns such as json-*, "wide", "all" or "none"'],
         'servers' => ['A,B', '', 'which servers; by default all that are available and fit the workload'],
         'rounds' => ['N', '3', 'rounds for each server; the table shows their median'],
         'seconds' => ['N', '5', 'length of a round, after a warm-up'],
@@ -55,6 +55,11 @@ final class Options
         }
 
         return $help;
+    }
+
+    public static function cacheFolder(): string
+    {
+        return (getenv('XDG_CACHE_HOME') ?: getenv('HOME') . '/.cache') . '/yoke/bench';
     }
 
     public function count(string $name): int

@@ -33,15 +33,15 @@ final class Process
     }
 
     /**
-     * Runs a command to its end, and fails with its output unless it succeeds.
+     * Runs a command to its end, and returns its output, or fails with it.
      *
      * @param list<string> $command
      */
-    public static function run(array $command): void
+    public static function run(array $command): string
     {
         $process = new self($command, Cores::shared()->load);
         try {
-            $process->finish($command[0], 300);
+            return $process->finish($command[0], 300);
         } finally {
             $process->stop();
         }

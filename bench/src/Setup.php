@@ -9,6 +9,8 @@ final class Setup
 {
     public const GZIP_LEVEL = 6;
 
+    public readonly string $worker;
+
     /**
      * @param string $app The application's folder. Each server looks for its own entry file there.
      * @param int $connections The most connections that will be open at once.
@@ -23,6 +25,7 @@ final class Setup
      * @param bool $accessLog Whether it writes a line for each request to its standard error.
      * @param bool $superglobals Whether the route needs PHP's own request: echo, $_SERVER, sessions.
      * @param array<string, string> $environment Added to the server's.
+     * @param ?string $worker The worker script, if it is not the application's worker.php.
      */
     public function __construct(
         public readonly string $app,
@@ -39,6 +42,8 @@ final class Setup
         public readonly bool $accessLog = false,
         public readonly bool $superglobals = false,
         public readonly array $environment = [],
+        ?string $worker = null,
     ) {
+        $this->worker = $worker ?? "$app/worker.php";
     }
 }

@@ -25,7 +25,7 @@ final class Table
         return $figures;
     }
 
-    /** @param array<string, string|int|float> $cells By heading; every row has the same headings. */
+    /** @param array<string, string|int|float> $cells By heading. */
     public function add(array $cells): void
     {
         $this->rows[] = $cells;
@@ -43,10 +43,10 @@ final class Table
 
     public function render(): string
     {
-        $headings = array_keys($this->rows[0]);
+        $headings = array_keys(array_merge(...$this->rows));
         $rows = [array_combine($headings, $headings)];
         foreach ($this->rows as $cells) {
-            $rows[] = array_map(self::format(...), $cells);
+            $rows[] = array_map(self::format(...), $cells) + array_fill_keys($headings, '');
         }
         $lines = array_fill(0, count($rows), '');
         foreach ($headings as $index => $heading) {

@@ -17,6 +17,10 @@ TEST_PACKAGES=(
 )
 APPLICATION_PACKAGES=(composer unzip ca-certificates php-curl php-mbstring php-mysql php-xml)
 WORDPRESS_PACKAGES=(wordpress wordpress-theme-twentytwentythree mariadb-server php-mysql php-gd)
+BENCH_PACKAGES=(
+    php-cli php-fpm nginx wrk nghttp2-client openssl curl gcc libc6-dev composer unzip ca-certificates
+    php-mysql mariadb-server linux-perf
+)
 BROWSER_PACKAGES=(chromium chromium-driver "${WORDPRESS_PACKAGES[@]}")
 PACKAGE_PACKAGES=("${BUILD_PACKAGES[@]}" dpkg-dev file)
 INSTALL_PACKAGES=(debootstrap git haproxy systemd mandoc zsh bash-completion "${PACKAGE_PACKAGES[@]}")

@@ -8,8 +8,8 @@ use Yoke\Bench\Failure;
 use Yoke\Bench\Instance;
 use Yoke\Bench\Setup;
 
-/** FrankenPHP in worker mode, on the PHP that it was built with, running the same worker script as Yoke. */
-final class FrankenPhp implements Server
+/** FrankenPHP, on the PHP that it was built with, running the same script as Yoke. */
+final class FrankenPhp implements Classic
 {
     public function __construct(private readonly ?string $program)
     {
@@ -17,7 +17,7 @@ final class FrankenPhp implements Server
 
     public function supports(Setup $setup): bool
     {
-        return !$setup->parks && $setup->files === [] && is_file("$setup->app/worker.php");
+        return !$setup->parks && $setup->files === [] && ($setup->classic || is_file($setup->worker));
     }
 
     public function prepare(): void
@@ -31,7 +31,8 @@ final class FrankenPhp implements Server
     {
         $config = $instance->write('Caddyfile', $this->caddyfile($instance));
         $instance->startServer([(string) $this->program, 'run', '--config', $config], [
-            'BENCH_ENTRY' => "{$instance->setup->app}/worker.php",
+            'BENCH_ENTRY' => $instance->setup->worker,
+            'BENCH_APP' => $instance->setup->app,
             'XDG_CONFIG_HOME' => $instance->folder,
             'XDG_DATA_HOME' => $instance->folder,
         ]);
@@ -39,34 +40,38 @@ final class FrankenPhp implements Server
 
     private function caddyfile(Instance $instance): string
     {
-        $peers = dirname(__DIR__, 2) . '/peers';
-        $workers = $instance->setup->workers;
+        $setup = $instance->setup;
+        [$root, $script] = $setup->classic ? [$instance->root(), 'index.php'] : [dirname(__DIR__, 2) . '/peers', 'frankenphp.php'];
+        $worker = $setup->classic ? '' : "worker \"$root/$script\" $setup->workers";
         // FrankenPHP insists on one thread that is not a worker.
-        $threads = $workers + 1;
+        $threads = $setup->workers + ($setup->classic ? 0 : 1);
         $ini = '';
         foreach ($instance->ini() as $name => $value) {
             $ini .= "php_ini $name $value\n";
         }
-        $log = $instance->setup->accessLog ? 'log' : '';
-        $encode = $instance->setup->gzip ? "encode {\ngzip " . Setup::GZIP_LEVEL . "\n}" : '';
+        $log = $setup->accessLog ? 'log' : '';
+        $encode = $setup->gzip ? "encode {\ngzip " . Setup::GZIP_LEVEL . "\n}" : '';
 
         return <<<CADDYFILE
             {
                 admin off
                 auto_https off
+                servers {
+                    protocols h1 h2c
+                }
                 frankenphp {
                     num_threads $threads
-                    worker "$peers/frankenphp.php" $workers
+                    $worker
                     $ini
                 }
             }
             http://127.0.0.1:$instance->port {
                 bind 127.0.0.1
-                root * "$peers"
+                root * "$root"
                 $log
                 $encode
                 route {
-                    rewrite * /frankenphp.php
+                    rewrite * /$script
                     php
                 }
             }

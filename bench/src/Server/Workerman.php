@@ -6,6 +6,7 @@ namespace Yoke\Bench\Server;
 
 use Yoke\Bench\Failure;
 use Yoke\Bench\Instance;
+use Yoke\Bench\Options;
 use Yoke\Bench\Process;
 use Yoke\Bench\Setup;
 
@@ -57,6 +58,6 @@ final class Workerman implements Server
 
     private function folder(): string
     {
-        return $this->project ?? (getenv('XDG_CACHE_HOME') ?: getenv('HOME') . '/.cache') . '/yoke/bench/workerman';
+        return $this->project ?? Options::cacheFolder() . '/workerman';
     }
 }

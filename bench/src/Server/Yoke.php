@@ -21,7 +21,7 @@ final class Yoke implements Classic
 
     public function supports(Setup $setup): bool
     {
-        return $setup->classic || is_file("$setup->app/worker.php");
+        return $setup->classic || is_file($setup->worker);
     }
 
     public function prepare(): void
@@ -41,8 +41,8 @@ final class Yoke implements Classic
         $pair = $setup->tls ? $instance->certificate() : null;
         $instance->startServer(
             [
-                realpath((string) $this->build) . '/yoke', 'serve', '--root', $instance->root(),
-                ...($setup->classic ? [] : ["$setup->app/worker.php"]),
+                'env', "--chdir=$setup->app", realpath((string) $this->build) . '/yoke', 'serve', '--root', $instance->root(),
+                ...($setup->classic ? [] : [$setup->worker]),
                 '--listen', "127.0.0.1:$instance->port", '--workers', (string) $setup->workers,
                 ...($setup->hooks ? ['--runtime-hooks', 'all'] : []),
                 ...($setup->gzip ? ['--compression-gzip-level', (string) Setup::GZIP_LEVEL] : []),

@@ -7,6 +7,7 @@ namespace Yoke\Bench\Workload;
 use Yoke\Bench\H2load;
 use Yoke\Bench\Instance;
 use Yoke\Bench\Route;
+use Yoke\Bench\Server\FrankenPhp;
 use Yoke\Bench\Server\Server;
 use Yoke\Bench\Server\Swoole;
 use Yoke\Bench\Server\Yoke;
@@ -35,12 +36,12 @@ final class Multiplexed extends Comparison
 
     public function suits(Server $server): bool
     {
-        return $server instanceof Yoke || $server instanceof Swoole;
+        return $server instanceof Yoke || $server instanceof Swoole || $server instanceof FrankenPhp;
     }
 
     protected function measure(Instance $instance, int $seconds): array
     {
-        $options = ['-n', '50000', '-c', (string) self::CONNECTIONS, '-m', (string) self::STREAMS];
+        $options = ['-n', '25000', '-c', (string) self::CONNECTIONS, '-m', (string) self::STREAMS];
 
         return (new H2load($instance, $this->route, $options))->measure($seconds);
     }

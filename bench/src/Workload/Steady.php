@@ -17,14 +17,14 @@ use Yoke\Bench\Wait;
  * done during the warm-up; the timed run has to match it in bytes per answer, and have no error. A longer answer
  * from PHP comes in chunks of varying number, so it is compared throughout.
  */
-final class Steady extends Comparison
+class Steady extends Comparison
 {
     private const SHORT_BYTES = 2048;
 
     /** @param ?string $what What the route does, where its target does not say. */
     public function __construct(
         Setup $setup,
-        private readonly Route $route,
+        protected readonly Route $route,
         string $headline = 'CPU us/req',
         private readonly ?string $what = null,
         private readonly float $warmUpSeconds = 0.3,
