@@ -19,7 +19,7 @@ static const struct framework frameworks[] = {
         .marks = {"artisan"},
         .adapter_needs = "vendor/laravel/octane",
         .adapter_package = "laravel/octane",
-        .written_folders = {"storage/framework/views", "storage/logs", "bootstrap/cache"},
+        .written_folders = {"storage", "storage/logs", "bootstrap/cache"},
         .linked_folder = "storage/app/public",
     },
     {
@@ -109,11 +109,15 @@ static void check_permissions(const struct config *config, struct notes *advice)
     const char *folder = config->working_directory;
     const struct passwd *account = getpwuid(getuid());
     char *user = account ? memory_format("%s", account->pw_name) : memory_format("%u", getuid());
+    const char *named = NULL;
     for (const char *const *name = config->framework->written_folders; *name; name++) {
+        if (named && strncmp(*name, named, strlen(named)) == 0)
+            continue;
         int error = try_path(folder, *name, W_OK);
         if (error == ENOENT && !strchr(*name, '/'))
             error = try_path(folder, ".", W_OK);
         if (error == EACCES) {
+            named = *name;
             notes_add(advice,
                       "%s writes to %s in \"%s\", but the user %s cannot. Give it that folder, as in \"mkdir -p %s && "
                       "chown -R %s %s\", or start as root with --user set to the application's owner",
