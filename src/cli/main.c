@@ -71,7 +71,7 @@ static int reload(const struct config *config, struct config_report *report)
 }
 
 const struct command commands[] = {
-    {"serve", NULL, "[SCRIPT] [OPTIONS]", "Serve a worker script, or a Symfony or Laravel folder", .run = serve},
+    {"serve", NULL, "[SCRIPT|FOLDER] [OPTIONS]", "Serve a worker script, or a Symfony or Laravel folder", .run = serve},
     {"status", NULL, "[OPTIONS]", "Show a running server's workers", .run = show_status},
     {"reload", NULL, "[OPTIONS]", "Switch it to new code, and wait for that", .run = reload},
     {"config", "--check", "[SCRIPT] [OPTIONS]", "List faults, and differences from PHP-FPM", .run = serve_check},

@@ -10,6 +10,7 @@ abstract class InstallCase extends ServerTestCase
     private const SLOW_SECONDS = 1500;
 
     private array $reservations = [];
+    private array $managers = [];
 
     protected static function packaged(string $name): string
     {
@@ -62,28 +63,46 @@ abstract class InstallCase extends ServerTestCase
         ];
     }
 
-    /** Does with an installed unit what systemd would: starts it, deploys a release by a reload, and stops it. */
+    /** The commands of an installed unit, by their keys. */
+    private static function commandsOf(string $unitFile): array
+    {
+        preg_match_all('/^(Exec\w+)=(.*)$/m', str_replace('$$', '$', file_get_contents($unitFile)), $lines);
+        return array_combine($lines[1], $lines[2]);
+    }
+
+    /** Starts a unit as systemd would, and waits until it is ready. */
+    protected function startService(string $root, string $unitFile, array $env): Process
+    {
+        $manager = new ServiceManager(isAbstract: true);
+        $command = self::inside($root, 'exec ' . self::commandsOf($root . $unitFile)['ExecStart']);
+        $service = $this->spawn($command, $env + ['NOTIFY_SOCKET' => $manager->name]);
+        $this->assertSame("READY=1\nSTATUS=Serving", Wait::poll($manager->poll(...), 90), $service->stdout() . $service->stderr());
+        $this->managers[] = $manager;
+        return $service;
+    }
+
+    protected function stopService(Process $service): void
+    {
+        posix_kill(Proc::children($service->pid)[0], SIGTERM);
+        $result = $service->wait();
+        $this->assertSame([0, [], ''], [$result->exitCode, $result->logs(level: 'ERROR'), $result->stderr]);
+    }
+
+    /** Serves the example, and deploys a second release by a reload. */
     protected function assertTheServiceWorks(string $root, string $unitFile): void
     {
-        preg_match_all('/^(Exec\w+)=(.*)$/m', str_replace('$$', '$', file_get_contents($root . $unitFile)), $lines);
-        $unit = array_combine($lines[1], $lines[2]);
-        $manager = new ServiceManager(isAbstract: true);
         $env = [
             'YOKE_APP' => '/srv/current', 'WORKER_MODE_ENABLED' => 'true', 'DOCUMENT_ROOT' => 'public',
             'ENTRY_FILE' => '../worker.php', 'LISTEN_ADDR' => $address = '127.0.0.1:' . $this->reservePort(),
         ];
         symlink('first', "$root/srv/current");
-        $service = $this->spawn(self::inside($root, "exec {$unit['ExecStart']}"), $env + ['NOTIFY_SOCKET' => $manager->name]);
-        $this->assertSame("READY=1\nSTATUS=Serving", Wait::poll($manager->poll(...)), $service->stdout() . $service->stderr());
+        $service = $this->startService($root, $unitFile, $env);
         $this->assertStringStartsWith("Hello, Ada!\n", (new Client($address))->get('/?name=Ada')->body);
         $this->assertResponse(200, file_get_contents("$root/srv/first/public/robots.txt"), (new Client($address))->get('/robots.txt'));
 
         $this->succeed(self::inside($root, 'cd /srv; cp -r first second; sed -i s/Hello/Welcome/ second/worker.php; ln -sfn second current'));
-        $this->succeed(self::inside($root, $unit['ExecReload']), $env);
+        $this->succeed(self::inside($root, self::commandsOf($root . $unitFile)['ExecReload']), $env);
         $this->assertStringStartsWith("Welcome, world!\n", (new Client($address))->get()->body);
-
-        posix_kill(Proc::children($service->pid)[0], SIGTERM);
-        $result = $service->wait();
-        $this->assertSame([0, [], ''], [$result->exitCode, $result->logs(level: 'ERROR'), $result->stderr]);
+        $this->stopService($service);
     }
 }
