@@ -14,7 +14,7 @@ struct framework {
     const char *adapter_needs;
     const char *adapter_package;
     const char *written_folders[4]; /* a folder comes before those in it */
-    const char *linked_folder; /* where the framework's own link in the public folder leads, if it has one */
+    const char *linked_folder;      /* where the framework's own link in the public folder leads, if it has one */
 };
 
 /*
