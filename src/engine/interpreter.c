@@ -7,6 +7,7 @@
 #include "engine/compat/opcache.h"
 #include "engine/compat/repair.h"
 #include "engine/connections/connection.h"
+#include "engine/echo.h"
 #include "engine/errors.h"
 #include "engine/hooks/functions.h"
 #include "engine/response.h"
@@ -116,6 +117,7 @@ void interpreter_start(const char *ini_lines)
     repair_startup();
     function_hooks_startup();
     body_startup();
+    echo_startup();
     state_startup();
     connections_startup();
     worker_startup();

@@ -299,6 +299,25 @@ final class HooksTest extends ServerTestCase
         $this->assertSame($admits ? ['other', 'sent'] : ['sent', 'other'], array_slice($server->notes(), 2));
     }
 
+    public function testAStringThatIsBeingSentOutlivesItsVariable(): void
+    {
+        foreach ([0, 4096] as $buffering) {
+            $server = $this->worker(
+                'global $page;
+                 $page = str_repeat($_GET["letter"], 32 << 20);
+                 note($_GET["letter"]);
+                 if (isset($_GET["send"])) echo $page;',
+                env: ['RUNTIME_HOOKS' => '1', 'RESPONSE_BUFFER_BYTES' => '64K', 'RESPONSE_SPOOL_MAX_BYTES' => '64K'],
+                ini: ['output_buffering' => $buffering, 'memory_limit' => '256M'],
+            )->expectLog('PHP waits for the client', 'WARN');
+            $slow = $server->begin('/?letter=a&send');
+            $server->waitForNotes(1);
+            $this->assertResponse(200, '', $server->get('/?letter=b'));
+            $this->assertResponse(200, '', $server->get('/?letter=c'));
+            $this->assertSame([ord('a') => 32 << 20], count_chars($slow->read()->body, 1));
+        }
+    }
+
     private function endlessWaits(array $ini, array $env = []): Server
     {
         $server = $this->worker(<<<'PHP'
