@@ -6,9 +6,13 @@
 #include "gateway/request.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #define MEMORY_BYTES_EACH (UINT64_C(64) * 1024)
+/* A larger body of known length needs no file while all bodies' memory stays within both of these. */
+#define SPARE_MEMORY_BYTES (UINT64_C(24) * 1024 * 1024)
+#define SPARE_MEMORY_SHARE_OF_FILES 128
 #define BODIES_BEFORE_SURPLUS 8
 #define CROWDED_MEMORY_BYTES (UINT64_C(256) * 1024 * 1024)
 /* Half of the descriptors that connections leave. */
@@ -33,7 +37,7 @@ static const char *shortage(const struct request *request, uint64_t length)
 {
     const struct gateway *gateway = request->loop->gateway;
     const struct spool_limits *limits = &gateway->body_limits;
-    if (spool_length(&request->body) + length <= MEMORY_BYTES_EACH)
+    if (spool_length(&request->body) + length <= MAX(MEMORY_BYTES_EACH, request->body.memory.capacity))
         return request->is_body_surplus && atomic_load(&limits->held_bytes) > CROWDED_MEMORY_BYTES
                    ? "its connection sends many at once, and bodies hold too much memory"
                    : NULL;
@@ -55,9 +59,18 @@ static void refuse(struct request *request, const char *cause)
     reply_error(request, 503, NULL);
 }
 
+static bool has_spare_memory(const struct spool_limits *limits, uint64_t length)
+{
+    uint64_t spare = MIN(SPARE_MEMORY_BYTES, atomic_load(&limits->max_file_bytes) / SPARE_MEMORY_SHARE_OF_FILES);
+    return length <= spare && atomic_load(&limits->held_bytes) <= spare - length;
+}
+
 void body_expect(struct request *request, uint64_t length)
 {
     request->is_body_surplus = http_stream_count_body(request->stream) > BODIES_BEFORE_SURPLUS;
+    struct spool_limits *limits = &request->loop->gateway->body_limits;
+    if (length > MEMORY_BYTES_EACH && has_spare_memory(limits, length))
+        spool_reserve(&request->body, limits, length);
     const char *cause = shortage(request, length == HTTP_LENGTH_UNKNOWN ? 0 : length);
     if (cause != NULL)
         refuse(request, cause);

@@ -60,13 +60,21 @@ static void count_memory(struct spool *spool, size_t former_capacity)
         atomic_fetch_add(&spool->limits->held_bytes, (uint64_t)spool->memory.capacity - former_capacity);
 }
 
+void spool_reserve(struct spool *spool, struct spool_limits *limits, size_t length)
+{
+    spool->limits = limits;
+    buffer_reserve(&spool->memory, length);
+    count_memory(spool, 0);
+}
+
 int spool_append(struct spool *spool, struct spool_limits *limits, struct span bytes)
 {
     spool->limits = limits;
     if (bytes.length == 0)
         return 0;
     size_t length = buffer_length(&spool->memory) + bytes.length;
-    if (!spool->has_file && length <= limits->memory_bytes && spool_may_hold(limits, length)) {
+    bool has_room = bytes.length <= buffer_room(&spool->memory);
+    if (!spool->has_file && (has_room || (length <= limits->memory_bytes && spool_may_hold(limits, length)))) {
         size_t capacity = spool->memory.capacity;
         int error = buffer_append(&spool->memory, bytes);
         count_memory(spool, capacity);

@@ -30,6 +30,9 @@ struct spool {
 /* Whether `length` bytes of one body may wait in memory. Whoever keeps them outside a spool adds to `held_bytes`. */
 bool spool_may_hold(const struct spool_limits *limits, uint64_t length);
 
+/* Tries to give an empty spool memory for `length` bytes, whatever `limits` allow each. */
+void spool_reserve(struct spool *spool, struct spool_limits *limits, size_t length);
+
 /* Takes all or nothing. Returns 0, -ENOBUFS at the limit, or the system's error. */
 int spool_append(struct spool *spool, struct spool_limits *limits, struct span bytes);
 

@@ -5,6 +5,16 @@
 
 #define MIN_CAPACITY 256
 
+int buffer_reserve(struct buffer *buffer, size_t capacity)
+{
+    char *data = realloc(buffer->data, capacity);
+    if (data == NULL)
+        return -ENOMEM;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return 0;
+}
+
 static int make_room(struct buffer *buffer, size_t wanted)
 {
     size_t length = buffer_length(buffer);
@@ -17,19 +27,14 @@ static int make_room(struct buffer *buffer, size_t wanted)
     size_t capacity = buffer->capacity > 0 ? buffer->capacity : MIN_CAPACITY;
     while (capacity - buffer->end < wanted)
         capacity *= 2;
-    char *data = realloc(buffer->data, capacity);
-    if (data == NULL)
-        return -ENOMEM;
-    buffer->data = data;
-    buffer->capacity = capacity;
-    return 0;
+    return buffer_reserve(buffer, capacity);
 }
 
 int buffer_append(struct buffer *buffer, struct span bytes)
 {
     if (bytes.length == 0)
         return 0;
-    if (buffer->capacity - buffer->end < bytes.length && make_room(buffer, bytes.length) < 0)
+    if (buffer_room(buffer) < bytes.length && make_room(buffer, bytes.length) < 0)
         return -ENOMEM;
     memcpy(buffer->data + buffer->end, bytes.data, bytes.length);
     buffer->end += bytes.length;

@@ -13,6 +13,9 @@ struct buffer {
 /* Returns 0 or -ENOMEM. Spans taken earlier are no longer valid. */
 int buffer_append(struct buffer *buffer, struct span bytes);
 
+/* Gives an empty buffer exactly that much room. Returns 0 or -ENOMEM. */
+int buffer_reserve(struct buffer *buffer, size_t capacity);
+
 /* Gives the memory back once nothing is left. */
 void buffer_consume(struct buffer *buffer, size_t length);
 void buffer_release(struct buffer *buffer);
@@ -20,6 +23,11 @@ void buffer_release(struct buffer *buffer);
 static inline size_t buffer_length(const struct buffer *buffer)
 {
     return buffer->end - buffer->start;
+}
+
+static inline size_t buffer_room(const struct buffer *buffer)
+{
+    return buffer->capacity - buffer->end;
 }
 
 static inline struct span buffer_bytes(const struct buffer *buffer)

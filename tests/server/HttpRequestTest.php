@@ -147,7 +147,8 @@ final class HttpRequestTest extends ServerTestCase
     {
         $server = $this->worker(self::MIRROR)->expectLog('Cannot store a request body', 'WARN');
         rename("$server->dir/tmp", "$server->dir/gone");
-        $this->assertSame(503, $server->post('/', str_repeat('x', 200000))->status);
+        $chunks = Client::chunked(str_repeat('x', 200000));
+        $this->assertSame(503, $server->request('POST', '/', ['Transfer-Encoding' => 'chunked'], $chunks)->status);
         $this->assertResponse(200, 'POST / small', $server->post('/', 'small'));
     }
 }

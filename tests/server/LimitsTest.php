@@ -5,6 +5,8 @@ namespace Yoke\Tests;
 /** YOKE_TEST_TRANSFER_MIB sets the size of the large transfers. */
 final class LimitsTest extends ServerTestCase
 {
+    // So little room has no share of memory that would hold more than one body.
+    private const BODIES_IN_FILES = ['BODY_SPOOL_MAX_BYTES' => '16M'];
     private const MIB = 1 << 20;
     private const HANDLER = <<<'PHP'
         if (isset($_GET['mib'])) {
@@ -26,7 +28,7 @@ final class LimitsTest extends ServerTestCase
 
     public function testRunningOutOfDescriptorsHarmsOnlyWhoNeedsOne(): void
     {
-        $server = $this->worker(self::HANDLER, env: ['TOKIO_WORKERS' => 1], files: ['public/a.txt' => 'file'], wrapper: ['prlimit', '--nofile=256']);
+        $server = $this->worker(self::HANDLER, env: ['TOKIO_WORKERS' => 1, ...self::BODIES_IN_FILES], files: ['public/a.txt' => 'file'], wrapper: ['prlimit', '--nofile=256']);
         $server->expectLog('Cannot store a request body')->expectLog('Cannot look up a file')->allowLog('Cannot spool a response');
         $clients = array_map(fn () => $server->connect(), range(1, 130));
         array_map(fn ($client) => $client->get(), $clients);
@@ -44,6 +46,27 @@ final class LimitsTest extends ServerTestCase
         $outcomes = array_map(fn ($client) => $client->send(substr($upload, -1))->read()->body, $clients);
         $this->assertEqualsCanonicalizing([hash('xxh3', $body), '503 Service Unavailable'], array_values(array_unique($outcomes)));
         $this->assertResponse(200, 'file', $forFile->get('/a.txt'));
+    }
+
+    public function testBodiesOfKnownLengthNeedNoFileUntilTheirMemoryIsUsedUp(): void
+    {
+        $server = $this->worker(self::HANDLER, ini: ['post_max_size' => '16M']);
+        $files = fn () => count(preg_grep('/yoke-spool/', array_map(fn ($link) => (string) @readlink($link), glob("/proc/$server->pid/fd/*"))));
+        $body = random_bytes(10 * self::MIB);
+        $upload = Client::format('PUT', '/', body: $body);
+        $received = 0;
+        foreach (['first', 'once the memory is given back'] as $round) {
+            $clients = [];
+            foreach ([0, 0, 1] as $expected) {
+                $clients[] = $server->connect()->send(substr($upload, 0, -1));
+                $server->waitForMetric('oxphp_request_bytes_total', $received += strlen($body) - 1);
+                $this->assertSame($expected, $files(), $round);
+            }
+            foreach ($clients as $client) {
+                $this->assertResponse(200, hash('xxh3', $body), $client->send(substr($upload, -1))->read());
+                $received++;
+            }
+        }
     }
 
     public function testBodiesShareABoundedSpace(): void
@@ -93,7 +116,7 @@ final class LimitsTest extends ServerTestCase
     {
         $this->skipUnless(Process::run(['unshare', '--mount', 'true'])->exitCode === 0, 'Needs the right to mount a small disk');
         $mount = 'mount -t tmpfs -o size=1m,mode=1777 none {dir}/tmp && exec "$@"';
-        $server = $this->worker(self::HANDLER, ini: ['sys_temp_dir' => '{dir}/sessions'], wrapper: ['unshare', '--mount', 'sh', '-c', $mount, 'sh']);
+        $server = $this->worker(self::HANDLER, env: self::BODIES_IN_FILES, ini: ['sys_temp_dir' => '{dir}/sessions'], wrapper: ['unshare', '--mount', 'sh', '-c', $mount, 'sh']);
         $server->expectLog('Cannot store a request body')->allowLog('Cannot spool a response');
         $body = random_bytes(300_000);
         $upload = Client::format('PUT', '/', body: $body);
