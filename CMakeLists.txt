@@ -34,7 +34,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(COMPRESSORS REQUIRED IMPORTED_TARGET libzstd libbrotlienc zlib)
+pkg_check_modules(COMPRESSORS REQUIRED IMPORTED_TARGET libzstd libbrotlienc libdeflate)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3)
 pkg_check_modules(NGHTTP2 REQUIRED IMPORTED_TARGET libnghttp2>=1.49)
 

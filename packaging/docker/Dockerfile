@@ -11,7 +11,7 @@ RUN scripts/build --php-config /usr/local/bin/php-config && cmake --install buil
 FROM ${PHP_IMAGE}
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        libbrotli1 libjansson4 libnghttp2-14 libuv1 libzstd1 media-types \
+        libbrotli1 libdeflate0 libjansson4 libnghttp2-14 libuv1 libzstd1 media-types \
     && rm -rf /var/lib/apt/lists/*
 # Without a php.ini, PHP shows its errors to clients.
 RUN cp "$PHP_INI_DIR/php.ini-production" "$PHP_INI_DIR/php.ini" \

@@ -3,7 +3,7 @@
 
 COMPILER_PACKAGES=(
     cmake make gcc libc6-dev pkg-config libnghttp2-dev
-    libzstd-dev libbrotli-dev zlib1g-dev media-types
+    libzstd-dev libbrotli-dev libdeflate-dev media-types
     libuv1-dev libjansson-dev libxml2-dev libssl-dev
 )
 BUILD_PACKAGES=("${COMPILER_PACKAGES[@]}" php-dev libphp-embed)

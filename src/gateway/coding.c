@@ -3,14 +3,11 @@
 #include "http/syntax.h"
 
 #include <brotli/encode.h>
-#include <zlib.h>
+#include <libdeflate.h>
 #include <zstd.h>
 
 #define FULL_WEIGHT 1000
 #define NOT_NAMED (-1)
-/* Added to zlib's window bits, this asks for the gzip format. */
-#define GZIP_WRAPPER 16
-#define GZIP_MEMORY_LEVEL 8
 
 struct span coding_name(enum coding coding)
 {
@@ -121,28 +118,20 @@ enum coding coding_choose(const struct http_request *request, const uint64_t lev
     return best_weight >= wishes.identity ? best : CODING_NONE;
 }
 
-/* The compressors clear tables as large as their window, which for a small body would be most of the work. */
-static int window_bits(size_t length, int least, int most)
+/* Brotli clears tables as large as its window, which for a small body would be most of the work. */
+static int window_bits(size_t length)
 {
-    int bits = least;
-    while (bits < most && (size_t)1 << bits < 2 * length)
+    int bits = BROTLI_MIN_WINDOW_BITS;
+    while (bits < BROTLI_DEFAULT_WINDOW && (size_t)1 << bits < 2 * length)
         bits++;
     return bits;
 }
 
 static size_t compress_gzip(int level, struct span input, char *out, size_t room)
 {
-    z_stream stream = {
-        .next_in = (Bytef *)input.data,
-        .avail_in = (uInt)input.length,
-        .next_out = (Bytef *)out,
-        .avail_out = (uInt)room,
-    };
-    if (deflateInit2(&stream, level, Z_DEFLATED, GZIP_WRAPPER + window_bits(input.length, 10, MAX_WBITS),
-                     GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        return 0;
-    size_t length = deflate(&stream, Z_FINISH) == Z_STREAM_END ? stream.total_out : 0;
-    deflateEnd(&stream);
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(level);
+    size_t length = compressor != NULL ? libdeflate_gzip_compress(compressor, input.data, input.length, out, room) : 0;
+    libdeflate_free_compressor(compressor);
     return length;
 }
 
@@ -151,7 +140,7 @@ size_t coding_compress(enum coding coding, int level, struct span input, char *o
     if (coding == CODING_GZIP)
         return compress_gzip(level, input, out, room);
     if (coding == CODING_BROTLI) {
-        int window = window_bits(input.length, BROTLI_MIN_WINDOW_BITS, BROTLI_DEFAULT_WINDOW);
+        int window = window_bits(input.length);
         bool fits = BrotliEncoderCompress(level, window, BROTLI_MODE_GENERIC, input.length, (const uint8_t *)input.data,
                                           &room, (uint8_t *)out);
         return fits ? room : 0;

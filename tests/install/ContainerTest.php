@@ -30,7 +30,7 @@ final class ContainerTest extends InstallCase
         $depends = $this->succeed(['dpkg-deb', '--field', glob(Build::directory() . '/yoke_*.deb')[0], 'Depends'])->stdout;
         $needed = explode(', ', preg_replace('/(t64)? \(.*?\)|\n/', '', $depends));
         preg_match('/--no-install-recommends \\\\\n *(.*) \\\\/', file_get_contents(self::packaged('docker/Dockerfile')), $installed);
-        $this->assertEqualsCanonicalizing(preg_grep('/^(libphp|libc6|libssl|zlib)/', $needed, PREG_GREP_INVERT), explode(' ', $installed[1]));
+        $this->assertEqualsCanonicalizing(preg_grep('/^(libphp|libc6|libssl)/', $needed, PREG_GREP_INVERT), explode(' ', $installed[1]));
     }
 
     public function testThePodsSettingsAndProbesFitTheServer(): void
