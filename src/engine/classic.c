@@ -83,12 +83,12 @@ static void describe_to_php(struct request *request)
         .request_uri = (char *)request->http.texts[WIRE_TARGET].data,
         .query_string = engine.setup.worker.superglobals_enabled ? inputs.query : "",
         .path_translated = inputs.script,
-        .content_type = inputs.content_type,
+        .content_type = inputs.headers.content_type,
         .content_length = (zend_long)request->http.facts.body_length,
-        .cookie_data = inputs.cookies,
+        .cookie_data = inputs.headers.cookies,
     };
-    if (inputs.authorization != NULL)
-        php_handle_auth_data(inputs.authorization);
+    if (inputs.headers.authorization != NULL)
+        php_handle_auth_data(inputs.headers.authorization);
 }
 
 /* The gateway's knowledge of the file can be a second old. */

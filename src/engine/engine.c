@@ -7,6 +7,17 @@ ZEND_TSRMLS_CACHE_DEFINE()
 
 struct engine engine;
 
+struct span engine_root_prefix(void)
+{
+    return span_of(strcmp(engine.setup.document_root, "/") != 0 ? engine.setup.document_root : "");
+}
+
+const char *engine_path_below_root(const char *path)
+{
+    struct span root = engine_root_prefix();
+    return strncmp(path, root.data, root.length) == 0 && path[root.length] == '/' ? path + root.length : NULL;
+}
+
 void engine_tell(struct control_message message, struct span text)
 {
     control_send(CONTROL_SOCKET_FD, &message, text, -1);

@@ -20,6 +20,17 @@ struct engine {
 
 extern struct engine engine;
 
+static inline struct span span_of_string(const zend_string *string)
+{
+    return (struct span){ZSTR_VAL(string), ZSTR_LEN(string)};
+}
+
+/* The document root as the start of a path, so empty if it is "/". */
+struct span engine_root_prefix(void);
+
+/* The rest of a path after that prefix, from its slash; NULL if the path lies elsewhere. */
+const char *engine_path_below_root(const char *path);
+
 /* Sends a message to the supervisor. If that fails, the supervisor is gone, and this process is about to be killed. */
 void engine_tell(struct control_message message, struct span text);
 

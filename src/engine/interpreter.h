@@ -9,8 +9,7 @@ void interpreter_start(const char *ini_lines);
 /* Starts PHP without php.ini or any extension, only to ask it about itself. */
 void interpreter_start_bare(void);
 
-/* Starts PHP without the API, prints what `php -i` would, and exits. An empty `php_ini` is PHP's choice.
- */
+/* Starts PHP without the API, prints what `php -i` would, and exits. An empty `php_ini` is PHP's choice. */
 _Noreturn void interpreter_print_info(char *php_ini, char *ini_lines);
 
 void interpreter_stop(void);

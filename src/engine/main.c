@@ -12,6 +12,8 @@
 #include <sys/poll.h>
 #include <sys/prctl.h>
 
+#define USAGE "yoke-engine is started by yoke. Run `yoke serve`.\n"
+
 static struct control_packet packet;
 
 static void send_log_line(struct span line)
@@ -28,7 +30,7 @@ static const char *receive_setup(void)
 {
     if (control_receive(CONTROL_SOCKET_FD, &packet) <= 0 || packet.message.kind != CONTROL_SETUP ||
         packet.text_length < sizeof(engine.setup)) {
-        (void)fputs("yoke-engine is started by yoke. Run `yoke serve`.\n", stderr);
+        (void)fputs(USAGE, stderr);
         exit(EXIT_FAILURE);
     }
     memcpy(&engine.setup, packet.text, sizeof(engine.setup));
@@ -94,7 +96,7 @@ int main(int argc, char **argv)
     if (argc == 4 && strcmp(argv[1], "--info") == 0)
         interpreter_print_info(argv[2], argv[3]);
     if (argc != 3 || strcmp(argv[1], "--serve") != 0) {
-        (void)fputs("yoke-engine is started by yoke. Run `yoke serve`.\n", stderr);
+        (void)fputs(USAGE, stderr);
         return 2;
     }
     if (strcmp(argv[2], yoke_build_id) != 0)

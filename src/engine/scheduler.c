@@ -208,7 +208,7 @@ static bool can_admit(uint32_t orders)
     if (worker.post.runs_tasks)
         return loop.exclusive_waits == 0 && tasks_have_room();
     return loop.exclusive_waits == 0 && worker.in_flight < engine.setup.worker.max_concurrency &&
-           zend_memory_usage(false) < (size_t)PG(memory_limit) / 4 * 3;
+           worker_has_heap_to_spare();
 }
 
 /* Each parked request decides for itself what new orders mean to it. */

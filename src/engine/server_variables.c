@@ -7,10 +7,6 @@
 
 #include <unistd.h>
 
-/* Room for a browser's headers, so that the copy need not grow. */
-#define USUAL_HEADER_COUNT 16
-#define HEADER_KEY_PLACES 128
-
 enum variable {
     METHOD,
     URI,
@@ -34,51 +30,6 @@ static const char *const variable_names[VARIABLE_COUNT] = {
     "PHP_SELF",       "REQUEST_TIME", "REQUEST_TIME_FLOAT",
 };
 
-/* The names that browsers, API clients and proxies send. Their keys are made once. */
-static const char *const usual_headers[] = {
-    "accept",
-    "accept-encoding",
-    "accept-language",
-    "authorization",
-    "cache-control",
-    "connection",
-    "content-type",
-    "cookie",
-    "dnt",
-    "forwarded",
-    "host",
-    "if-modified-since",
-    "if-none-match",
-    "origin",
-    "pragma",
-    "priority",
-    "referer",
-    "sec-ch-ua",
-    "sec-ch-ua-mobile",
-    "sec-ch-ua-platform",
-    "sec-fetch-dest",
-    "sec-fetch-mode",
-    "sec-fetch-site",
-    "sec-fetch-user",
-    "traceparent",
-    "upgrade-insecure-requests",
-    "user-agent",
-    "via",
-    "x-csrf-token",
-    "x-forwarded-for",
-    "x-forwarded-host",
-    "x-forwarded-port",
-    "x-forwarded-proto",
-    "x-real-ip",
-    "x-request-id",
-    "x-requested-with",
-};
-
-struct header_key {
-    struct span name;
-    zend_string *key;
-};
-
 /* Constant once built, and made of strings that are never counted, so that threads can share it. */
 static struct {
     zend_array environment;
@@ -89,7 +40,6 @@ static struct {
     zend_string *protocols[3];
     zend_string *schemes[2];
     zend_string *get;
-    struct header_key header_keys[HEADER_KEY_PLACES]; /* a hash table, with open addressing */
 } template;
 
 /* What the last request had in the variables that seldom change. In classic mode the heap does not last for that. */
@@ -114,40 +64,7 @@ static void put_environment(zend_array *array)
 static struct span script_name(void)
 {
     const char *entry = engine.setup.entry_file;
-    size_t root_length = strlen(engine.setup.document_root);
-    if (root_length == 1 || entry[0] == '\0')
-        return span_of(entry);
-    bool is_in_root = strncmp(entry, engine.setup.document_root, root_length) == 0 && entry[root_length] == '/';
-    return span_of(is_in_root ? entry + root_length : strrchr(entry, '/'));
-}
-
-/* `key` has room for "HTTP_" and the name. Returns its length. */
-static size_t spell_key(char *key, struct span name)
-{
-    char *out = span_equals_folded(name, SPAN("content-type")) ? key : mempcpy(key, "HTTP_", strlen("HTTP_"));
-    for (size_t i = 0; i < name.length; i++)
-        *out++ = name.data[i] == '-' ? '_' : (char)zend_toupper_ascii(name.data[i]);
-    return (size_t)(out - key);
-}
-
-/* Its place, or the empty one where it would go. A name is never empty. */
-static struct header_key *find_header_key(struct span name)
-{
-    for (size_t place = name.length * 7 + (size_t)(name.data[name.length - 1] & 31) * 5;; place++) {
-        struct header_key *entry = &template.header_keys[place % HEADER_KEY_PLACES];
-        if (entry->key == NULL || span_equals_folded(name, entry->name))
-            return entry;
-    }
-}
-
-static void make_header_keys(void)
-{
-    for (size_t i = 0; i < ARRAY_LENGTH(usual_headers); i++) {
-        char key[64];
-        struct span name = span_of(usual_headers[i]);
-        *find_header_key(name) =
-            (struct header_key){name, libphp_permanent_string((struct span){key, spell_key(key, name)})};
-    }
+    return span_of(entry[0] == '\0' ? entry : engine_path_below_root(entry) ?: strrchr(entry, '/'));
 }
 
 void server_variables_startup(void)
@@ -164,7 +81,7 @@ void server_variables_startup(void)
     put(&template.common, SPAN("SCRIPT_FILENAME"), span_of(engine.setup.entry_file));
 
     zend_array *request = &template.request;
-    zend_hash_init(request, template.common.nNumUsed + VARIABLE_COUNT + USUAL_HEADER_COUNT, NULL, NULL, true);
+    zend_hash_init(request, template.common.nNumUsed + VARIABLE_COUNT + REQUEST_HEADERS_USUAL_COUNT, NULL, NULL, true);
     zend_hash_real_init_mixed(request);
     zend_hash_copy(request, &template.common, NULL);
     template.script_name = Z_STR_P(put(request, SPAN("SCRIPT_NAME"), script_name()));
@@ -180,7 +97,7 @@ void server_variables_startup(void)
     template.schemes[false] = libphp_permanent_string(SPAN("http"));
     template.schemes[true] = libphp_permanent_string(SPAN("https"));
     template.get = libphp_permanent_string(SPAN("GET"));
-    make_header_keys();
+    request_headers_startup();
 }
 
 void server_variables_forget(void)
@@ -229,7 +146,7 @@ static void set_text(zend_array *array, enum variable which, struct span text)
 static void set_steady_text(zend_array *array, enum variable which, struct span text)
 {
     zend_string *last = recent[which];
-    if (last != NULL && span_equals(text, (struct span){ZSTR_VAL(last), ZSTR_LEN(last)})) {
+    if (last != NULL && span_equals(text, span_of_string(last))) {
         ZVAL_STR_COPY(variable(array, which), last);
         return;
     }
@@ -265,7 +182,7 @@ static void set_server_name(zend_array *array, struct span authority, bool is_se
 /* There is a PATH_INFO only when the URL spells out the script, as in /index.php/en. */
 static void set_self(zend_array *array, struct span path)
 {
-    struct span script = {ZSTR_VAL(template.script_name), ZSTR_LEN(template.script_name)};
+    struct span script = span_of_string(template.script_name);
     if (path.length <= script.length || path.data[script.length] != '/' ||
         memcmp(path.data, script.data, script.length) != 0) {
         ZVAL_INTERNED_STR(variable(array, SELF), template.script_name);
@@ -285,86 +202,19 @@ static char *set_script(zend_array *array, const struct request *request)
     struct span info = request->http.texts[WIRE_PATH_INFO];
     char *path = engine.setup.entry_file;
     if (name.length > 0) {
-        struct span root = span_of(strcmp(engine.setup.document_root, "/") != 0 ? engine.setup.document_root : "");
+        struct span root = engine_root_prefix();
         zend_string *file = zend_string_concat2(root.data, root.length, name.data, name.length);
         path = ZSTR_VAL(file);
         add_text(array, "SCRIPT_FILENAME", file);
         add_text(array, "SCRIPT_NAME", zend_string_init(name.data, name.length, false));
         add_text(array, "DOCUMENT_URI", zend_string_init(name.data, name.length, false));
     } else {
-        name = (struct span){ZSTR_VAL(template.script_name), ZSTR_LEN(template.script_name)};
+        name = span_of_string(template.script_name);
     }
     ZVAL_NEW_STR(variable(array, SELF), zend_string_concat2(name.data, name.length, info.data, info.length));
     if (info.length > 0)
         add_text(array, "PATH_INFO", zend_string_init(info.data, info.length, false));
     return path;
-}
-
-/* A name with other characters could pass for another header once it is in upper case with underscores. */
-static bool is_plain_name(struct span name)
-{
-    for (size_t i = 0; i < name.length; i++) {
-        char c = ascii_lower(name.data[i]);
-        if (!((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '-'))
-            return false;
-    }
-    return true;
-}
-
-static bool is_passed_on(struct span name)
-{
-    /* HTTP_PROXY would be taken for the setting of that name. */
-    return is_plain_name(name) && !span_equals_folded(name, SPAN("proxy")) &&
-           !span_equals_folded(name, SPAN("content-length"));
-}
-
-/* NULL for a header that PHP is not to see. */
-static zend_string *key_of_header(struct span name)
-{
-    zend_string *key = find_header_key(name)->key;
-    if (key != NULL || !is_passed_on(name))
-        return key;
-    key = zend_string_alloc(strlen("HTTP_") + name.length, false);
-    ZSTR_VAL(key)[spell_key(ZSTR_VAL(key), name)] = '\0';
-    return key;
-}
-
-/* Joins repeats. Entries before `first_header` are not headers, and are replaced. Takes over the key. */
-static char *add_header(zend_array *array, uint32_t first_header, zend_string *key, struct field field)
-{
-    zval *value = zend_hash_lookup(array, key);
-    zend_string_release(key);
-    bool is_repeat =
-        (Bucket *)value >= array->arData + first_header ? Z_TYPE_P(value) == IS_STRING : Z_REFCOUNTED_P(value);
-    if (!is_repeat) {
-        ZVAL_STRINGL(value, field.value.data, field.value.length);
-    } else if (!span_equals_folded(field.name, SPAN("content-type"))) {
-        size_t length = Z_STRLEN_P(value);
-        ZVAL_NEW_STR(value, zend_string_extend(Z_STR_P(value), length + 2 + field.value.length, false));
-        char *out =
-            mempcpy(Z_STRVAL_P(value) + length, span_equals_folded(field.name, SPAN("cookie")) ? "; " : ", ", 2);
-        *(char *)mempcpy(out, field.value.data, field.value.length) = '\0';
-    }
-    return Z_STRVAL_P(value);
-}
-
-static void add_headers(zend_array *array, const struct request *request, struct server_inputs *inputs)
-{
-    struct field field;
-    for (struct wire_fields fields = request->fields; wire_fields_next(&fields, &field) > 0;) {
-        zend_string *key = key_of_header(field.name);
-        if (key == NULL)
-            continue;
-        char *value = add_header(array, template.request.nNumUsed, key, field);
-        if (span_equals_folded(field.name, SPAN("content-type")))
-            inputs->content_type = value;
-        else if (span_equals_folded(field.name, SPAN("cookie")))
-            inputs->cookies = value;
-        else if (span_equals_folded(field.name, SPAN("authorization")))
-            inputs->authorization = value;
-    }
-    if (request->http.facts.has_body)
-        add_text(array, "CONTENT_LENGTH", zend_ulong_to_str(request->http.facts.body_length));
 }
 
 zend_array *server_variables_build(const struct request *request, struct server_inputs *inputs)
@@ -397,33 +247,6 @@ zend_array *server_variables_build(const struct request *request, struct server_
         set_self(array, path);
     if (facts->is_secure)
         add_text(array, "HTTPS", ZSTR_INIT_LITERAL("on", false));
-    add_headers(array, request, inputs);
+    inputs->headers = request_headers_add(array, template.request.nNumUsed, request);
     return array;
-}
-
-/* As FPM spells them: a capital at the start of each word. */
-static zend_string *header_name(struct span name)
-{
-    zend_string *key = zend_string_init(name.data, name.length, false);
-    for (size_t i = 0; i < name.length; i++)
-        ZSTR_VAL(key)
-    [i] = i == 0 || name.data[i - 1] == '-' ? (char)zend_toupper_ascii(name.data[i]) : ascii_lower(name.data[i]);
-    return key;
-}
-
-zend_array *server_variables_headers(const struct request *request)
-{
-    zend_array *headers = zend_new_array(USUAL_HEADER_COUNT);
-    zend_hash_real_init_mixed(headers);
-    struct field field;
-    for (struct wire_fields fields = request->fields; wire_fields_next(&fields, &field) > 0;) {
-        if (is_passed_on(field.name))
-            add_header(headers, 0, header_name(field.name), field);
-    }
-    if (request->http.facts.has_body)
-        add_text(headers, "Content-Length", zend_ulong_to_str(request->http.facts.body_length));
-    /* A name that is all digits must be an integer key. */
-    zend_array *normalised = zend_proptable_to_symtable(headers, false);
-    zend_array_release(headers);
-    return normalised;
 }

@@ -1,7 +1,7 @@
 /* $_SERVER. All that never varies is built once, and each request gets a copy in which only the rest is set. */
 #pragma once
 
-#include "engine/request.h"
+#include "engine/request_headers.h"
 
 /* Once, in the host. */
 void server_variables_startup(void);
@@ -9,11 +9,9 @@ void server_variables_startup(void);
 /* The SAPI's callback, which only the bootstrap uses. */
 void server_variables_for_bootstrap(zval *array);
 
-/* The headers that PHP itself acts on, or NULL. They point into the array. */
+/* What PHP's SAPI layer is told of the request. */
 struct server_inputs {
-    char *content_type;
-    char *cookies;
-    char *authorization;
+    struct header_inputs headers;
     char *script; /* its absolute path; in classic mode only */
     char *query;  /* never NULL; points into the request */
 };
@@ -25,6 +23,3 @@ void server_variables_forget(void);
 
 /* Whether the name was in the environment when the engine started. */
 bool server_variables_is_inherited(const char *name, size_t length);
-
-/* What getallheaders() returns. */
-zend_array *server_variables_headers(const struct request *request);

@@ -31,10 +31,8 @@ void user_ini_close(void)
 /* From the document root down, or only the folder's own if it lies elsewhere. `path` ends in a slash. */
 static void read_files(char *path, size_t length, HashTable *settings)
 {
-    const char *root = engine.setup.document_root;
-    size_t root_length = strcmp(root, "/") != 0 ? strlen(root) : 0;
-    bool is_in_root = strncmp(path, root, root_length) == 0 && path[root_length] == '/';
-    for (size_t end = is_in_root ? root_length : length - 1; end < length; end++) {
+    const char *below_root = engine_path_below_root(path);
+    for (size_t end = below_root != NULL ? (size_t)(below_root - path) : length - 1; end < length; end++) {
         if (path[end] != '/')
             continue;
         path[end] = '\0';

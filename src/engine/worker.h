@@ -51,6 +51,12 @@ void worker_note_boot_error(const char *text);
 
 void worker_tell(struct control_message message);
 
+/* Requests and tasks in flight share one heap, so past this mark no more should join them. */
+static inline bool worker_has_heap_to_spare(void)
+{
+    return zend_memory_usage(false) < (size_t)PG(memory_limit) / 4 * 3;
+}
+
 static inline uint32_t worker_orders(void)
 {
     if (worker.is_forked_child)

@@ -5,6 +5,7 @@
 #include "supervisor/output.h"
 #include "supervisor/pool.h"
 #include "supervisor/reload.h"
+#include "supervisor/stall.h"
 #include "supervisor/watchdog.h"
 #include "supervisor/worker.h"
 
@@ -87,6 +88,7 @@ static void on_tick(uv_timer_t *timer)
     supervisor->next_tick_ns = supervisor->now_ns + IDLE_TICK_NS;
     tick_shutdown(supervisor);
     watchdog_tick(supervisor);
+    stall_tick(supervisor);
     generations_tick(supervisor);
     reload_tick(supervisor);
     pool_tick(supervisor);

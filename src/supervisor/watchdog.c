@@ -14,15 +14,12 @@
 /* How long a shutdown waits for a worker that is still booting. */
 #define STOP_BOOT_PATIENCE_NS NS_PER_SECOND
 
-#define SCAN_NS NS_PER_SECOND
+#define COUNT_INTERVAL_NS NS_PER_SECOND
 /* The shortest time over which a worker's progress is judged. */
 #define SAMPLE_NS (250 * NS_PER_MS)
 /* Using less than this share of a core counts as waiting. Our own interrupts cost a little. */
 #define WAITING_CPU_DIVISOR 20
 #define PROC_STAT_UTIME_FIELD 14
-
-#define STALL_WARNING_SCANS 2
-#define STALL_MINUTE_SCANS 60
 
 static uint64_t thread_cpu_ns(const struct worker *worker)
 {
@@ -87,7 +84,7 @@ static bool check_request_age(struct worker *worker)
     if (worker->sample.taken_ns == 0)
         take_sample(worker);
     if (supervisor_is_due(supervisor, stuck_ns) && supervisor_is_due(supervisor, worker->sample.taken_ns + SAMPLE_NS) &&
-        supervisor_is_due(supervisor, worker->counted_stuck_ns + SCAN_NS))
+        supervisor_is_due(supervisor, worker->counted_stuck_ns + COUNT_INTERVAL_NS))
         count_stuck(worker);
     return true;
 }
@@ -190,53 +187,11 @@ static void check_worker(struct worker *worker)
         check_boot(worker);
 }
 
-static uint32_t count_idle_workers(const struct supervisor *supervisor)
-{
-    uint32_t idle = 0;
-    for (uint32_t seat = 0; seat < supervisor->seats; seat++) {
-        const struct worker *worker = &supervisor->workers[seat];
-        idle += worker_is_serving(worker) && counter_get(&worker_vitals(worker)->in_flight) == 0;
-    }
-    return idle;
-}
-
-static void scan_for_stall(struct supervisor *supervisor)
-{
-    struct stall *stall = &supervisor->stall;
-    uint64_t handled = supervisor_requests_handled(supervisor);
-    bool has_progressed = handled != stall->handled;
-    stall->handled = handled;
-    uint64_t depth = channel_front_depth(supervisor->front);
-    uint64_t capacity = supervisor->front->channel.geometry.queue_capacity;
-    uint32_t idle = count_idle_workers(supervisor);
-
-    if (handled > 0 && !has_progressed && depth > 0 && idle > 0) {
-        stall->clear_scans = 0;
-        if (++stall->stalled_scans % STALL_MINUTE_SCANS == STALL_WARNING_SCANS)
-            log_warn(
-                "PHP requests are waiting while the pool has idle workers and got nothing done since the last scan",
-                LOG_NUMBER("queue_depth", depth), LOG_NUMBER("queue_capacity", capacity),
-                LOG_NUMBER("admission_slots_available", capacity - depth), LOG_NUMBER("workers_idle", idle));
-        supervisor->stats.is_stalled = stall->stalled_scans >= STALL_WARNING_SCANS + STALL_MINUTE_SCANS;
-    } else if (stall->stalled_scans < STALL_WARNING_SCANS) {
-        stall->stalled_scans = 0;
-    } else if (has_progressed || ++stall->clear_scans == STALL_MINUTE_SCANS) {
-        log_info("PHP pool is reaching workers again", LOG_NUMBER("queue_depth", depth),
-                 LOG_NUMBER("admission_slots_available", capacity - depth), LOG_NUMBER("workers_idle", idle));
-        stall->stalled_scans = 0;
-        supervisor->stats.is_stalled = false;
-    }
-}
-
 void watchdog_tick(struct supervisor *supervisor)
 {
     for (uint32_t seat = 0; seat < supervisor->seats; seat++) {
         struct worker *worker = &supervisor->workers[seat];
         if (worker->generation != NULL && worker->killed_ns == 0)
             check_worker(worker);
-    }
-    if (supervisor_is_due(supervisor, supervisor->stall.next_scan_ns)) {
-        supervisor->stall.next_scan_ns = supervisor->now_ns + SCAN_NS;
-        scan_for_stall(supervisor);
     }
 }

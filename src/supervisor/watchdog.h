@@ -1,4 +1,4 @@
-/* Keeps time for the workers, which set no timers: deadlines, boots and exits that hang, stuck requests, stalls. */
+/* Keeps time for the workers, which set no timers: deadlines, boots and exits that hang, and stuck requests. */
 #pragma once
 
 #include "supervisor/state.h"

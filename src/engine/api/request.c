@@ -3,8 +3,8 @@
 #include "engine/api/api.h"
 #include "engine/api/signatures.h"
 #include "engine/connections/connection.h"
+#include "engine/request_headers.h"
 #include "engine/scheduler.h"
-#include "engine/server_variables.h"
 #include "engine/state/kinds.h"
 
 static ZEND_FUNCTION(oxphp_request_id)
@@ -20,7 +20,7 @@ static ZEND_FUNCTION(getallheaders)
     ZEND_PARSE_PARAMETERS_NONE();
     if (request_with_client() == NULL)
         RETURN_EMPTY_ARRAY();
-    RETURN_ARR(server_variables_headers(current_request));
+    RETURN_ARR(request_headers_by_name(current_request));
 }
 
 static ZEND_FUNCTION(context)

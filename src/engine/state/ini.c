@@ -44,7 +44,7 @@ static bool names_a_callback(const zend_ini_entry *entry)
 
 static bool is_kept(const zend_ini_entry *entry)
 {
-    return keep_includes((struct span){ZSTR_VAL(entry->name), ZSTR_LEN(entry->name)});
+    return keep_includes(span_of_string(entry->name));
 }
 
 /* This stage lets a handler store any value that it once accepted, without the checks meant for scripts. */

@@ -51,7 +51,7 @@ static bool is_known(struct span item)
     zend_string *name;
     ZEND_HASH_MAP_FOREACH_STR_KEY(EG(ini_directives), name)
     {
-        if (matches(item, (struct span){ZSTR_VAL(name), ZSTR_LEN(name)}))
+        if (matches(item, span_of_string(name)))
             return true;
     }
     ZEND_HASH_FOREACH_END();

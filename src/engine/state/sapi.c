@@ -58,7 +58,7 @@ static void activate(void)
         return;
     struct server_inputs inputs;
     server = server_variables_build(request, &inputs);
-    if (inputs.authorization != NULL && php_handle_auth_data(inputs.authorization) == 0) {
+    if (inputs.headers.authorization != NULL && php_handle_auth_data(inputs.headers.authorization) == 0) {
         add_credential("PHP_AUTH_USER", SG(request_info).auth_user);
         add_credential("PHP_AUTH_PW", SG(request_info).auth_password);
         add_credential("PHP_AUTH_DIGEST", SG(request_info).auth_digest);
@@ -67,9 +67,9 @@ static void activate(void)
     SG(request_info).request_method = request->http.texts[WIRE_METHOD].data;
     SG(request_info).request_uri = (char *)request->http.texts[WIRE_TARGET].data;
     SG(request_info).query_string = inputs.query;
-    SG(request_info).content_type = inputs.content_type;
+    SG(request_info).content_type = inputs.headers.content_type;
     SG(request_info).content_length = (zend_long)request->http.facts.body_length;
-    SG(request_info).cookie_data = inputs.cookies;
+    SG(request_info).cookie_data = inputs.headers.cookies;
 
     sapi_take_input(sapi_activate);
     SG(global_request_time) = request->start_time;

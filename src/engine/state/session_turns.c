@@ -1,9 +1,8 @@
 #include "engine/state/session_turns.h"
 
+#include "base/clock.h"
 #include "engine/scheduler.h"
 #include "engine/state/session_globals.h"
-
-#include "base/clock.h"
 
 struct session_turn {
     zend_string *id;

@@ -21,5 +21,5 @@ struct session_turn *session_turn_update(struct session_turn *held);
 /* Harmless on NULL. */
 void session_turn_release(struct session_turn *turn);
 
-/* Whether the running request waits for its turn, or is past that. A cell of the session's. */
+/* Whether the running request is waiting for its turn. A cell of the session's. */
 extern WORKER_LOCAL bool session_is_awaiting_turn;

@@ -56,8 +56,7 @@ void state_track(void *cell, size_t size);
 void state_track_zeroed(void *cell, size_t size);
 #define STATE_TRACK_ZEROED(cell) state_track_zeroed(&(cell), sizeof(cell)) // NOLINT(bugprone-sizeof-expression)
 
-/* For ini, whose handlers write to the cells of kinds that have already left: undoes such writes, or makes them last.
- */
+/* For ini, whose handlers write to the cells of kinds that have left: undoes such writes, or makes them last. */
 void state_refresh_cells(void);
 void state_adopt_cells(void);
 

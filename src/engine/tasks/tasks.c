@@ -33,7 +33,7 @@ bool tasks_have_room(void)
 {
     /* However full the heap is, the task that is awaited may be one that only this worker can take. */
     return worker.in_flight < engine.setup.worker.async_max_fibers &&
-           (zend_memory_usage(false) < (size_t)PG(memory_limit) / 4 * 3 || promises_are_awaited());
+           (worker_has_heap_to_spare() || promises_are_awaited());
 }
 
 static bool run_bootstrap(void)
