@@ -149,6 +149,7 @@ final class BreakerTest extends FatalCase
             'writes' => $hold('note("dropped"); echo "late"; flush();') . 'oxphp_stream_flush(); gate();',
             'callback' => 'var_export(@assert_options(ASSERT_CALLBACK));',
         ])->allowLog(self::RECYCLE);
+        $life = $this->assertHealthy($server);
         $client = $server->begin('/writes');
         $client->readHead();
         $client->reset();
@@ -156,6 +157,7 @@ final class BreakerTest extends FatalCase
         $server->gate()->open();
         $this->assertResponse(200, 'NULL', $server->get('/callback'));
         $this->assertSame([['dropped'], []], [$server->notes(), $server->logs(self::FAILED)]);
+        $this->assertSame($life, $this->assertHealthy($server));
 
         $this->assertSame([500, 500], $this->statuses(array_map($server->get(...), ['/fatal', '/dies'])));
         $this->assertSame(2, $server->waitForLog(self::FAILED, 'WARN')->fields['consecutive_failures']);

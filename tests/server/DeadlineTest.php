@@ -215,6 +215,36 @@ final class DeadlineTest extends FatalCase
         $this->assertSame([['parked', 'whole'], ['parked', 'whole']], array_map(fn ($server) => $server->waitForNotes(2), $servers));
     }
 
+    public function testAShutdownComesBeforeALimitThatRanOutBehindABusyNeighbour(): void
+    {
+        $server = $this->routes([
+            'parked' => 'register_shutdown_function(function () { usleep(1000); note("whole"); });
+                for (note("parked"); $step === 0; oxphp_usleep(1000));
+                set_time_limit(1); $step = 2; oxphp_sleep(60);',
+            'busy' => 'for ($step = 1; $step === 1; oxphp_usleep(1)); usleep(1_100_000); gate();',
+        ], '$step = 0;', env: ['DRAIN_TIMEOUT_SECONDS' => 0]);
+        $parked = $server->allowLog('Drain timeout')->expectLog('Request cancelled (shutdown)', times: 2)->begin('/parked');
+        $server->waitForNotes();
+        $busy = $server->begin('/busy');
+        $server->gate()->waitForArrival();
+        $server->signal(SIGTERM);
+        $this->assertSame([503, 503], $this->statuses([$parked->read(), $busy->read()]));
+        $this->assertSame([0, ['parked', 'whole']], [$server->waitForExit()->exitCode, $server->notes()]);
+    }
+
+    public function testUnderHooksAReadEndsAtItsOwnRequestsDefaultSocketTimeout(): void
+    {
+        $silent = stream_socket_server('tcp://127.0.0.1:0');
+        $address = stream_socket_get_name($silent, false);
+        $server = $this->routes(
+            ['read' => "ini_set('default_socket_timeout', 1); fgets(\$stream = stream_socket_client('tcp://$address'));
+                echo json_encode(stream_get_meta_data(\$stream)['timed_out']);"],
+            ini: ['default_socket_timeout' => 600],
+            env: ['RUNTIME_HOOKS' => 'streams'],
+        );
+        $this->assertResponse(200, 'true', $server->get('/read'));
+    }
+
     public function testTimeInTheQueueDoesNotCount(): void
     {
         $server = $this->routes(

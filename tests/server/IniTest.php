@@ -91,6 +91,18 @@ final class IniTest extends ServerTestCase
         $this->assertSame($baseline, self::ask($server, 'error_reporting()'));
     }
 
+    public function testMovingADeprecatedSettingRaisesNothing(): void
+    {
+        $server = $this->worker(self::EVALUATE, boot: 'error_reporting(E_ALL); set_error_handler(fn ($type, $text) => note($text));');
+        $show = '[ini_get("auto_detect_line_endings"), ini_get("assert.warning")]';
+        $resume = self::park($server, 'ini_set("auto_detect_line_endings", 1); ini_set("assert.warning", 0)', $show);
+        $raised = $server->notes();
+        $this->assertStringContainsString('auto_detect_line_endings is deprecated', $raised[0]);
+        $this->assertSame(['0', '1'], self::ask($server, $show));
+        $this->assertSame(['1', '0'], $resume());
+        $this->assertSame($raised, $server->notes());
+    }
+
     public function testMemoryLimitGoesBackWithTheLastRequestInFlight(): void
     {
         $server = $this->worker(self::EVALUATE, boot: 'ini_set("memory_limit", "32M");');
@@ -233,6 +245,16 @@ final class IniTest extends ServerTestCase
         $this->assertSame(['php', '14'], self::ask($server, $show));
         $this->assertSame(['php', '5'], $resume());
         $this->assertSame(['php', '14'], self::ask($server, $show));
+    }
+
+    public function testAParkedRequestGoesOnWithoutAValueThatCannotBeGivenBackToIt(): void
+    {
+        $this->requireExtension('session');
+        $server = $this->worker(self::EVALUATE, ini: ['session.serialize_handler' => 'absent']);
+        $show = '[ini_get("session.serialize_handler"), ini_get("precision")]';
+        $resume = self::park($server, 'ini_set("session.serialize_handler", "php"); ini_set("precision", 5)', $show);
+        self::ask($server, 'null', 'ini_set("session.serialize_handler", "php_serialize")');
+        $this->assertSame(['php_serialize', '5'], $resume());
     }
 
     public function testTheBootstrapsPharReadonlyIsNoFloor(): void

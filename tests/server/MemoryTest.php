@@ -121,17 +121,4 @@ final class MemoryTest extends FatalCase
         $this->expectOutOfMemory($server)->expectLog('left too little room', 'WARN', times: 1);
         $this->assertSame([500, 200], $this->statuses([$server->get('/pin'), $server->get('/under')]));
     }
-
-    public function testARaisedLimitComesDownOnceTheMemoryIsFreed(): void
-    {
-        $server = $this->routes(
-            ['raise' => 'ini_set("memory_limit", "64M"); $kept = megabytes(20);', 'free' => '$kept = null; echo ini_get("memory_limit");'] + self::OVER,
-            '$kept = null;',
-            ini: self::INI,
-            env: ['WORKER_MAX_MEMORY_MIB' => 0],
-        );
-        $this->assertSame(200, $this->expectOutOfMemory($server)->get('/raise')->status);
-        $this->assertResponse(200, '16M', $server->get('/free'));
-        $this->assertSame(500, $server->get('/over')->status);
-    }
 }

@@ -119,6 +119,27 @@ final class OverlapTest extends ServerTestCase
         $this->assertSame(['waited', 'neighbour'], $server->notes());
     }
 
+    public function testUnderHooksOthersAreServedWhileARequestConnectsToMysql(): void
+    {
+        $this->requireExtension('pdo_mysql', 'mysqli');
+        $silent = stream_socket_server('tcp://127.0.0.1:0');
+        $port = parse_url(stream_socket_get_name($silent, false), PHP_URL_PORT);
+        $server = $this->worker("
+            try {
+                isset(\$_GET['pdo']) && @new PDO('mysql:host=127.0.0.1;port=$port');
+                isset(\$_GET['mysqli']) && @new mysqli('127.0.0.1', port: $port);
+            } catch (Exception \$failure) {
+                echo \$failure::class;
+            }", env: ['RUNTIME_HOOKS' => 'streams,net']);
+        foreach (['pdo' => 'PDOException', 'mysqli' => 'mysqli_sql_exception'] as $driver => $exception) {
+            $connecting = $server->begin("/?$driver");
+            $accepted = $this->waitUntil(fn () => @stream_socket_accept($silent, 0));
+            $this->assertResponse(200, '', $server->get());
+            fclose($accepted);
+            $this->assertResponse(200, $exception, $connecting->read());
+        }
+    }
+
     public function testRequestsCanParkInsideCallbacksOfBuiltInFunctions(): void
     {
         $server = $this->worker('

@@ -21,6 +21,14 @@ final class PoolTest extends ServerTestCase
         $this->assertEqualsCanonicalizing([0, 1, 2], array_column($this->occupy($server, 3), 'id'));
     }
 
+    public function testEachProcessHasItsOwnPidAndSoHasItsReplacement(): void
+    {
+        $this->requireForkedWorkers('they share one pid');
+        $server = $this->pool(['PHP_WORKERS' => 2]);
+        $left = $server->get('/?exit')->json()['pid'];
+        $this->assertCount(3, array_unique([$left, ...array_column($this->occupy($server, 2), 'pid')]));
+    }
+
     public function testNoWorkerServesUntilAllHaveBooted(): void
     {
         $script = Script::worker('echo "served";', 'oxphp_worker_id() === 1 ? gate() : note("booted");');

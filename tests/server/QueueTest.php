@@ -8,7 +8,7 @@ final class QueueTest extends ServerTestCase
 
     public function testAFullQueueRefusesAtOnce(): void
     {
-        [$server, $running] = $this->busyServer(['QUEUE_CAPACITY' => 2]);
+        [$server, $running] = $this->busyServer(['QUEUE_CAPACITY' => 2, 'ACCESS_LOG' => 'error']);
         $queued = [$this->enqueue($server, '/1', 1), $this->enqueue($server, '/2', 2)];
         $refused = $server->begin('/refused');
         $this->assertOverloaded($server, 'queue_full', $refused->read());
@@ -108,7 +108,7 @@ final class QueueTest extends ServerTestCase
 
     private function assertRefusedWhileBusy(int $waitMs, string $reason): void
     {
-        [$server, $running] = $this->busyServer(['QUEUE_WAIT_TIMEOUT_MS' => $waitMs]);
+        [$server, $running] = $this->busyServer(['QUEUE_WAIT_TIMEOUT_MS' => $waitMs, 'ACCESS_LOG' => 'error']);
         $this->assertOverloaded($server, $reason, $server->get('/refused'));
         $server->gate()->open();
         $this->assertResponse(200, '/running', $running->read());
@@ -121,6 +121,8 @@ final class QueueTest extends ServerTestCase
         $this->assertResponse(503, 'Site is overloaded', $response);
         $this->assertSame('3', $response->header('Retry-After'));
         $this->assertSame(1, $server->metric('oxphp_admission_refused_total', ['reason' => $reason]));
+        $this->assertSame(1, $server->metric('oxphp_admission_refused_total'));
+        $server->waitForLog('path=/refused status=503');
     }
 
     /** @return array{Server, Client} a server whose only worker is at the gate, and that request's client */

@@ -183,7 +183,7 @@ final class RecycleTest extends FatalCase
         $this->assertTrue($this->recyclesAfter($this->routes([], $exit), '/'));
     }
 
-    public function testCyclesAreCollectedBetweenRequests(): void
+    public function testAnIdleWorkerCollectsCyclesOutsideAnyRequest(): void
     {
         $server = $this->routes(['garbage' => '$cycle = new OnDestruct(fn () => note($_GET)); $cycle->self = $cycle;']);
         $server->get('/garbage?secret');

@@ -220,20 +220,6 @@ final class StartupTest extends ServerTestCase
         $this->assertSame(0, $server->waitForExit()->exitCode);
     }
 
-    public function testWithWatchAFirstBootErrorGoesToClients(): void
-    {
-        $server = $this->launch('<?php throw new Exception("not yet");', args: ['--watch'])->allowLog('not yet');
-        $client = $server->connect($server->waitForLog('~^Server listening~')->fields['addr']);
-        $response = $client->get();
-        $this->assertSame(500, $response->status);
-        $this->assertStringContainsString('not yet', $response->body);
-        $this->assertSame(503, $server->internal('/readyz')->status);
-
-        $server->folder->write('worker.php', Script::worker('echo "fixed";'));
-        $this->waitUntil(fn () => $client->get()->body === 'fixed');
-        $this->assertCount(1, $server->logs('~^Server listening~'));
-    }
-
     private function assertRefused(string $pattern, Result $result): void
     {
         $alarms = array_values(array_filter($result->logs(), fn ($line) => $line->isAlarming()));

@@ -185,6 +185,46 @@ final class TaskPoolTest extends TaskCase
         $this->assertSame([1, 2, 1], $counts);
     }
 
+    public function testATaskWorkerThatKeepsTooMuchAfterRunningOutStaysAndGetsItsLimitBackLater(): void
+    {
+        $this->requirePhpAllocator();
+        $server = $this->pool(<<<'PHP'
+            return [
+                task(function () {
+                    ini_set('memory_limit', '64M');
+                    $GLOBALS['kept'] = str_repeat('x', 40 << 20);
+                    for ($all = []; ; $all[] = str_repeat('x', 100_000));
+                }),
+                task(fn () => strlen($GLOBALS['kept'])),
+                task(fn () => $GLOBALS['kept'] = null),
+                task(function () { for ($all = []; ; $all[] = str_repeat('x', 100_000)); }),
+                task(fn () => OxPHP\Server\Worker::current()->requestCount()),
+            ];
+            PHP, ini: ['memory_limit' => '32M'])->expectLog('Allowed memory size', 'ERROR', times: 2);
+        $this->assertAllMatch(['* of 67108864 bytes *', 40 << 20, null, '* of 33554432 bytes *', 5], $server->get()->json());
+    }
+
+    public function testATaskThatWasNeverAwaitedDoesNotKeepItsRequestsMemoryLimitInForce(): void
+    {
+        $server = $this->pool(<<<'PHP'
+            if ($_GET) {
+                ini_set('memory_limit', '77M');
+                oxphp_async(function () { try { gate('task'); } finally { gate('unwind'); } });
+                gate('request');
+            }
+            return ini_get('memory_limit');
+            PHP, env: self::HELPERS, ini: ['memory_limit' => '64M']);
+        // On a slow machine the cancelled task can outlast its grace.
+        $client = $server->allowLog('Request cancelled (timeout)')->begin('/?start');
+        $server->gate('task')->waitForArrival();
+        $server->gate('request')->open();
+        $this->assertSame('77M', $client->read()->json());
+        $server->gate('unwind')->waitForArrival();
+        $this->assertSame('64M', $server->get()->json());
+        $server->gate('unwind')->open();
+        $this->waitUntilNoTaskIsLeft($server);
+    }
+
     public function testATaskWorkerThatRecyclesFinishesItsTasks(): void
     {
         $server = $this->pool(<<<'PHP'

@@ -87,8 +87,11 @@ final class WatchTest extends ServerTestCase
         $response = $client->get();
         $this->assertSame(500, $response->status);
         $this->assertStringContainsString('no database', $response->body);
+        $this->assertSame(503, $server->internal('/readyz')->status);
+        $this->assertSame(1, $server->metric('oxphp_admission_refused_total', ['reason' => 'pool_unavailable']));
         $server->expectLog('failed to boot', 'ERROR', times: 1)->folder->write('worker.php', Script::worker('echo "fixed";'));
         $this->waitUntil(fn () => $client->get()->body === 'fixed');
+        $this->assertCount(1, $server->logs('~^Server listening~'));
     }
 
     public function testAChangeCuresABootThatHangs(): void

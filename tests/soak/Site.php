@@ -5,7 +5,6 @@ namespace Yoke\Tests\Soak;
 use Yoke\Tests\Certificate;
 use Yoke\Tests\Client;
 use Yoke\Tests\DescriptorCheck;
-use Yoke\Tests\EnginePhp;
 use Yoke\Tests\Folder;
 use Yoke\Tests\Metrics;
 use Yoke\Tests\Proc;
@@ -51,7 +50,8 @@ final class Site
         $this->ledger = new Ledger(new Tail("{$this->server->dir}/runs"), new Tail($this->server->process->stdoutPath()));
         $this->growth = new Growth();
         $this->descriptors = new DescriptorCheck($this->server);
-        $this->allowTaskDescriptors((int) preg_replace('/.*:/', '', $env['PHP_WORKERS']) + self::TASK_WORKERS);
+        $workers = (int) preg_replace('/.*:/', '', $env['PHP_WORKERS']) + self::TASK_WORKERS;
+        $this->descriptors->allowTasks($workers, seats: 4 * $workers + 16);
     }
 
     /** On a loaded machine none of the server's timers may run out before the soak's own wait for a hang. */
@@ -62,16 +62,6 @@ final class Site
             'TLS_HANDSHAKE_TIMEOUT_SECONDS', 'H2_KEEPALIVE_INTERVAL_SECS', 'DRAIN_TIMEOUT_SECONDS',
             'WORKER_BOOT_TIMEOUT_SECONDS', 'WORKER_DRAIN_SECONDS', 'WORKER_KILL_GRACE_SECONDS', 'WORKER_STUCK_SECONDS',
         ], 3600);
-    }
-
-    /** Each worker has a lane, and keeps the bell of every seat that it has rung. */
-    private function allowTaskDescriptors(int $workers): void
-    {
-        $holders = EnginePhp::get()->zts ? $workers : 1;
-        $this->descriptors->allowInYoke('memfd:yoke-task', $workers + 1);
-        $this->descriptors->allowInWorkers('memfd:yoke-task-lane', $holders * ($workers + 1));
-        $this->descriptors->allowInWorkers('eventfd', $holders * (4 * $workers + 16));
-        $this->descriptors->allowInWorkers('eventpoll', $holders - 1);
     }
 
     /** @param array $round the arguments of Visitor::run() */

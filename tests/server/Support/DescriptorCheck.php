@@ -29,9 +29,14 @@ final class DescriptorCheck
         $this->allowed[$pattern] = $count;
     }
 
-    public function allowInYoke(string $pattern, int $count): void
+    /** For that many workers of both kinds together. Each has a lane, and keeps the bell of every seat that it has rung. */
+    public function allowTasks(int $workers, int $seats): void
     {
-        $this->allowedInYoke[$pattern] = $count;
+        $holders = EnginePhp::get()->zts ? $workers : 1;
+        $this->allowedInYoke['memfd:yoke-task'] = $workers + 1;
+        $this->allowInWorkers('memfd:yoke-task-lane', $holders * ($workers + 1));
+        $this->allowInWorkers('eventfd', $holders * $seats);
+        $this->allowInWorkers('eventpoll', $holders - 1);
     }
 
     public function leaks(): array

@@ -242,12 +242,8 @@ final class Server
     /** Allows what a started async pool holds, given how many workers there are of both kinds together. */
     public function allowTaskDescriptors(int $workers): self
     {
-        $holders = EnginePhp::get()->zts ? $workers : 1;
-        $this->descriptors->allowInYoke('memfd:yoke-task', $workers + 1);
-        $this->descriptors->allowInWorkers('memfd:yoke-task-lane', $holders * ($workers + 1));
-        // A worker keeps the bell of each seat that it has rung, and a replacement can get another seat.
-        $this->descriptors->allowInWorkers('eventfd', $holders * 3 * $workers);
-        $this->descriptors->allowInWorkers('eventpoll', $holders - 1);
+        // A replacement can get another seat.
+        $this->descriptors->allowTasks($workers, seats: 3 * $workers);
         return $this;
     }
 
