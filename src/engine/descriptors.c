@@ -63,8 +63,14 @@ void descriptors_note_drained(int descriptor)
 
 void descriptors_note_closed(int descriptor)
 {
-    if (descriptors_is_kept(descriptor))
-        watches.entries[descriptor].is_kept = false;
+    if ((size_t)descriptor >= watches.capacity)
+        return;
+    watches.entries[descriptor].is_kept = false;
+    /* epoll forgets it without a word, and its number may be another's before they run. */
+    for (struct watch *watch = watches.entries[descriptor].first; watch != NULL; watch = watch->next) {
+        watch->seen |= POLLNVAL;
+        scheduler_wake(watch->request);
+    }
 }
 
 /*
@@ -158,7 +164,7 @@ bool descriptors_dispatch(const struct epoll_event *event)
     }
     for (struct watch *watch = entry->first; watch != NULL; watch = watch->next) {
         if (is_current)
-            watch->seen = event->events & (watch->events | EPOLLERR | EPOLLHUP);
+            watch->seen |= event->events & (watch->events | EPOLLERR | EPOLLHUP);
         scheduler_wake(watch->request);
     }
     return true;

@@ -14,7 +14,7 @@ void descriptors_close(void);
 
 /*
  * Sets `revents` to what was seen, which may be nothing, and which others may have used up by the time it returns.
- * WAIT_REFUSED means that the caller has to block.
+ * POLLNVAL is for one that was closed meanwhile. WAIT_REFUSED means that the caller has to block.
  *
  * `may_keep` is for a stream socket that only close() will close. It stays in epoll, and once it has been read dry the
  * next wait for it costs no system call.

@@ -96,6 +96,12 @@ static inline bool request_is_in_flight(const struct request *request)
     return request->chore == NULL || request->task != NULL;
 }
 
+/* An error, an exception or the server ended it, and not its own code. */
+static inline bool request_came_apart(const struct request *request)
+{
+    return request->outcome.failure != NULL || request->outcome.is_neutral;
+}
+
 struct fiber_role request_fiber_role(void);
 
 /* These prepare a fiber from the pool. */

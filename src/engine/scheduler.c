@@ -110,9 +110,10 @@ static bool poll_events(uint64_t until_ns)
         rang |= !descriptors_dispatch(&events[i]);
     if (rang)
         scheduler_wake_all(&loop.bell_line);
-    loop.polled_ns = scheduler_read_clock();
+    /* The earlier reading, since any time may have passed since the kernel answered. */
     if (count >= 0 && count < EVENTS_PER_POLL)
-        loop.heard_ns = loop.polled_ns;
+        loop.heard_ns = loop.now_ns;
+    loop.polled_ns = scheduler_read_clock();
     return rang;
 }
 

@@ -30,7 +30,7 @@ void scheduler_run_chore(void (*chore)(void));
 /* Reads the clock, and lets the loop use the reading too. */
 uint64_t scheduler_read_clock(void);
 
-/* When the loop last took all the events that there were. */
+/* The loop has taken all the events from before this time. */
 uint64_t scheduler_heard_ns(void);
 
 /* The waits park the running request. Where that is unsafe, or there is no request, they block instead. */

@@ -68,6 +68,20 @@ final class ConnectionPoolTest extends DatabaseCase
         $this->assertSame('9', $server->get('/count')->body);
     }
 
+    /** @dataProvider clients */
+    #[DataProvider('clients')]
+    public function testOneThatWasLostWhileItWasOutIsNotLentToWhoeverWaits(string $kind): void
+    {
+        $server = $this->application($kind, [
+            '/hold' => self::BORROW . 'note($bank->id()); gate();',
+            '/next' => 'note(1);' . self::BORROW . 'echo $bank->echo("next");',
+        ], '$pool = new Yoke\Pool(fn () => Bank::connect(), 1);');
+        $clients = [$this->beginParked($server, '/hold'), $this->beginParked($server, '/next')];
+        $this->killAndWait($server->notes()[0]);
+        $server->gate()->open();
+        $this->assertResponse(200, 'next', $clients[1]->read());
+    }
+
     public static function oneClientForEachServer(): array
     {
         return self::cases('pdo_mysql', 'pgsql', 'redis');
@@ -224,7 +238,7 @@ final class ConnectionPoolTest extends DatabaseCase
         if ($this->outside->link instanceof \PDO && $this->outside->link->getAttribute(\PDO::ATTR_DRIVER_NAME) === 'mysql') {
             $this->waitUntil(fn () => !in_array($id, $this->outside->query('SHOW PROCESSLIST')), 'the connection to close');
         }
-        // A connection is trusted for a millisecond after its return.
+        // A connection is trusted for a millisecond after it was seen open.
         usleep(1000);
     }
 }

@@ -50,6 +50,28 @@ final class DatabaseLockTest extends DatabaseCase
         $this->assertResponse(200, '', $holder->read());
     }
 
+    public static function otherKindsOfRelease(): array
+    {
+        return [
+            'a shared lock' => ['pdo_pgsql', 'SELECT pg_advisory_unlock_shared(7)'],
+            'tables' => ['pdo_mysql', 'UNLOCK TABLES'],
+        ];
+    }
+
+    /** @dataProvider otherKindsOfRelease */
+    #[DataProvider('otherKindsOfRelease')]
+    public function testFreeingAnotherKindOfLockDoesNotCount(string $kind, string $release): void
+    {
+        $server = $this->application($kind, [
+            '/hold' => '$bank->query("' . self::take($kind) . "\"); \$bank->query('$release'); note(1); gate();",
+            '/use' => 'note(2); echo $bank->echo("used");',
+        ]);
+        $clients = [$this->beginParked($server, '/hold'), $this->beginParked($server, '/use')];
+        $server->gate()->open();
+        $this->assertSame('used', $clients[1]->read()->body);
+        $this->assertTrue($this->isFree($kind));
+    }
+
     public function testLockedTablesAreFreedAndWhatWasLeftOpenIsNotCommitted(): void
     {
         $server = $this->application('pdo_mysql', [

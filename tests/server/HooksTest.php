@@ -96,6 +96,12 @@ final class HooksTest extends ServerTestCase
              spl_autoload_unregister($load); return $found;',
             false,
         ],
+        'compiler' => [
+            'never',
+            'set_error_handler(function () use (&$waited) { usleep(5000); $waited = true; });
+             eval(\'return fn ($optional = 1, $required) => 1;\'); restore_error_handler(); return $waited;',
+            true,
+        ],
         'collector' => [
             'never',
             '$o = new class { public $self; function __destruct() { usleep(5000); } }; $o->self = $o; unset($o);
@@ -204,6 +210,20 @@ final class HooksTest extends ServerTestCase
         $this->assertSame(['11', '11', '11'], array_map(fn ($client) => $client->read()->body, $clients));
     }
 
+    public function testASelectFailsWhenAnotherRequestClosesItsStream(): void
+    {
+        $server = $this->worker(
+            'if (isset($_GET["close"])) return [fclose($pair[0]), $pair[0] = stream_socket_server("tcp://127.0.0.1:0")];
+             note(1); $read = [$pair[0]]; $none = null; echo json_encode(stream_select($read, $none, $none, null));',
+            '$pair = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);',
+            env: ['RUNTIME_HOOKS' => 'all'],
+        )->expectLog('Bad file descriptor', times: 1);
+        $selecting = $server->begin();
+        $server->waitForNotes();
+        $server->get('/?close');
+        $this->assertResponse(200, 'false', $selecting->read());
+    }
+
     public function testAReadWithoutAPollParksToo(): void
     {
         $server = $this->worker(
@@ -288,10 +308,10 @@ final class HooksTest extends ServerTestCase
                  note("sent");
              }',
             env: ['RUNTIME_HOOKS' => $setting, 'RESPONSE_BUFFER_BYTES' => '64K', 'RESPONSE_SPOOL_MAX_BYTES' => '64K'],
-        )->expectLog('PHP waits for the client', 'WARN');
+        );
         $server->get('/?first');
         $slow = $server->begin('/?slow');
-        $server->waitForNotes(2);
+        $server->waitForLog('PHP waits for the client', 'WARN');
         $other = $server->begin('/?other');
         Wait::poll(fn () => $other->isReadable(), $admits ? null : 0.1);
         $this->assertSame(32 << 20, strlen($slow->read()->body));

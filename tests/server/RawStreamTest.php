@@ -109,6 +109,15 @@ final class RawStreamTest extends ServerTestCase
         $this->assertAnswered($server);
     }
 
+    public function testARequestThatFailsBetweenTwoRepliesCutsTheExchangeShort(): void
+    {
+        $server = $this->application('fwrite($s, "one\n"); fwrite($s, "two\n"); fgets($s); throw new Error("oops");');
+        fwrite($this->peers[0], "1\n");
+        $server->expectLog('oops', 'ERROR')->expectLog(self::RECYCLE, times: 1)->get('/leave');
+        $this->accept();
+        $this->assertAnswered($server);
+    }
+
     public function testAStreamThatIsOnlyWrittenToIsKeptUntilSomeoneReadsIt(): void
     {
         $server = $this->application('fwrite($s, "line\n");');

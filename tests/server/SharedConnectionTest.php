@@ -10,6 +10,9 @@ final class SharedConnectionTest extends DatabaseCase
         try { echo $code(); } catch (Throwable $e) { echo get_class($e), ": ", $e->getMessage(); }
     }';
 
+    private const PREDIS = 'require "/usr/share/php/Predis/autoload.php";
+        $redis = new Predis\Client("tcp://" . Bank::HOST . ":" . getenv("DB_ADDRESS"));';
+
     public static function clients(): array
     {
         return self::cases('pdo_mysql', 'mysqli', 'pdo_pgsql', 'pgsql', 'redis', 'stream');
@@ -140,6 +143,43 @@ final class SharedConnectionTest extends DatabaseCase
         $this->assertResponse(200, '1 100000 8192 1 ', $server->get('/again'));
     }
 
+    public function testAnInsertsIdAndASettingStayTheirRequests(): void
+    {
+        $server = $this->application('pdo_mysql', [
+            '/insert' => 'note(1); $bank->query("SET @name = $_GET[id]"); $bank->query("INSERT INTO orders VALUES ($_GET[id])");
+                [$read, $none] = [[$pair[0]], null]; stream_select($read, $none, $none, null);
+                echo $bank->link->lastInsertId(), $bank->query("SELECT @name")[0];',
+            '/wake' => 'fwrite($pair[1], "x");',
+        ], '$bank = Bank::open(); $bank->query("CREATE TEMPORARY TABLE orders (id SERIAL)");
+            $pair = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);');
+        $clients = [$this->beginParked($server, '/insert?id=1'), $this->beginParked($server, '/insert?id=2')];
+        $server->get('/wake');
+        $this->assertSame(['11', '22'], array_map(fn ($client) => $client->read()->body, $clients));
+    }
+
+    public static function databaseClients(): array
+    {
+        return self::cases('pdo_mysql', 'mysqli', 'pdo_pgsql', 'pgsql');
+    }
+
+    /** @dataProvider databaseClients */
+    #[DataProvider('databaseClients')]
+    public function testAConnectParksUntilTheServerSpeaks(string $kind): void
+    {
+        $listener = stream_socket_server('tcp://' . Databases::HOST . ':0');
+        $port = explode(':', stream_socket_get_name($listener, false))[1];
+        $server = $this->application($kind, [
+            '/connect' => "note(1); try { echo @Bank::connect(address: '$port') ? '' : 'failed'; } catch (Exception) { echo 'failed'; }",
+        ], '', sockets: 0);
+        $client = $this->beginParked($server, '/connect');
+        // libpq can try again in another way.
+        $this->waitUntil(function () use ($listener, $client) {
+            @stream_socket_accept($listener, 0);
+            return $client->isReadable();
+        }, 'the connect to fail');
+        $this->assertResponse(200, 'failed', $client->read());
+    }
+
     public static function statementClients(): array
     {
         return self::cases('pdo_mysql', 'mysqli', 'pdo_pgsql');
@@ -253,13 +293,51 @@ final class SharedConnectionTest extends DatabaseCase
 
     public function testRedisRepliesDoNotCrossOnOnePredisClient(): void
     {
-        $server = $this->application('stream', [
+        $server = $this->predis([
             '/' => '$redis->set("name", $_GET["name"]); $redis->blpop(["nothing"], 0.01); echo $redis->get("name");',
-        ], 'require "/usr/share/php/Predis/autoload.php";
-            $redis = new Predis\Client("tcp://' . Databases::HOST . ':" . getenv("DB_ADDRESS"));', ini: ['error_reporting' => E_ALL & ~E_DEPRECATED]);
+        ]);
         $names = array_map(fn ($number) => "user$number", range(1, 20));
         $responses = $server->getAll(array_map(fn ($name) => "/?name=$name", $names));
         $this->assertSame($names, array_column($responses, 'body'));
+    }
+
+    public function testASubscriberKeepsItsStreamUntilItUnsubscribes(): void
+    {
+        $server = $this->predis([
+            '/listen' => '$loop = $redis->pubSubLoop(["subscribe" => ["a", "b"]]); $loop->current(); $loop->current();
+                $loop->unsubscribe("a"); $loop->current(); note(1); gate("subscribed");
+                echo $loop->current()->payload; $loop->unsubscribe(); $loop->current(); gate("free");',
+            '/leave' => '$redis->executeRaw(["PSUBSCRIBE", "*"]);',
+            '/use' => 'note(2); echo $redis->echo("used");',
+        ]);
+        $listener = $server->begin('/listen');
+        $server->waitForNotes();
+        $user = $this->beginParked($server, '/use');
+        $this->outside->command('PUBLISH', 'b', 'news');
+        $server->gate('subscribed')->open();
+        $this->assertResponse(200, 'used', $user->read());
+        $server->gate('free')->open();
+        $this->assertResponse(200, 'news', $listener->read());
+
+        $server->expectLog(self::RECYCLE, times: 1)->get('/leave');
+        $this->assertResponse(200, 'used', $server->get('/use'));
+    }
+
+    public function testASubscriptionOfPhpredisEndsAtTheDeadline(): void
+    {
+        $runs = [];
+        foreach (['all', null] as $hooks) {
+            $server = $this->application('redis', [
+                '/listen' => '$bank->link->setOption(Redis::OPT_READ_TIMEOUT, -1); set_time_limit(1);
+                    $bank->link->subscribe(["news"], fn () => null);',
+                '/use' => 'echo $bank->echo("used");',
+            ], env: ['RUNTIME_HOOKS' => $hooks]);
+            $server->expectLog('Request cancelled (timeout)', times: 1)->expectLog(self::RECYCLE, times: 1);
+            $runs[] = [$server, $server->begin('/listen')];
+        }
+        foreach ($runs as [$server, $listener]) {
+            $this->assertSame([504, 'used'], [$listener->read()->status, $server->get('/use')->body]);
+        }
     }
 
     public function testAnInlineMultiIsATransactionToo(): void
@@ -294,6 +372,28 @@ final class SharedConnectionTest extends DatabaseCase
         $clients = [$this->beginParked($server, '/fetch?file=a'), $this->beginParked($server, '/fetch?file=b')];
         $server->gate()->open();
         $this->assertSame(['A', 'B'], array_map(fn ($client) => $client->read()->body, $clients));
+    }
+
+    public function testATransferLeftInAMultiHandleIsNotTheNextRequests(): void
+    {
+        $this->requireExtension('curl');
+        $add = 'curl_setopt($curl = curl_init("file://" . __DIR__ . "/$_GET[file]"), CURLOPT_RETURNTRANSFER, true);';
+        $server = $this->application('stream', [
+            '/leave' => "$add curl_multi_add_handle(\$multi, \$curl);",
+            '/own' => "$add curl_multi_add_handle(\$own = curl_multi_init(), \$curl);",
+            '/close' => "$add curl_multi_add_handle(\$multi, \$curl); curl_multi_close(\$multi);",
+            '/fetch' => $add . 'curl_multi_add_handle($multi, $curl); curl_multi_add_handle($multi, $curl);
+                do curl_multi_exec($multi, $running); while ($running);
+                while ($done = curl_multi_info_read($multi)) {
+                    echo curl_multi_getcontent($done["handle"]);
+                    curl_multi_remove_handle($multi, $done["handle"]);
+                }
+                echo OxPHP\Server\Worker::current()->requestCount();',
+        ], '$multi = curl_multi_init(); file_put_contents("a", "A"); file_put_contents("b", "B");', sockets: 0);
+        array_map($server->get(...), ['/own?file=a', '/close?file=a', '/fetch?file=a']);
+        $this->assertResponse(200, 'B5', $server->get('/fetch?file=b'));
+        $server->expectLog(self::RECYCLE, times: 1)->get('/leave?file=a');
+        $this->assertResponse(200, 'B1', $server->get('/fetch?file=b'));
     }
 
     public function testACycleOfWaitsFailsOneRequest(): void
@@ -446,5 +546,10 @@ final class SharedConnectionTest extends DatabaseCase
         $this->waitUntil(fn () => $this->outside->query('SELECT pg_try_advisory_lock(1)')[0], 'the first session to close');
         $this->outside->query('SELECT pg_advisory_unlock_all()');
         $this->assertSame(['done', 'done'], array_map(fn ($client) => $client->read()->body, $clients));
+    }
+
+    private function predis(array $routes): Server
+    {
+        return $this->application('stream', $routes, self::PREDIS, ini: ['error_reporting' => E_ALL & ~E_DEPRECATED]);
     }
 }

@@ -2,6 +2,7 @@
 
 #include "engine/connections/clients.h"
 #include "engine/connections/handles.h"
+#include "engine/connections/sql_locks.h"
 #include "engine/recycle.h"
 #include "engine/scheduler.h"
 #include "engine/state/session_globals.h"
@@ -57,8 +58,8 @@ struct connection *connection_named(const struct client *client, const zend_stri
 static void let_go(struct connection *connection)
 {
     struct grant *grant = connection_grant(connection);
-    connection->calls = connection->unread_statements = connection->marks = 0;
-    connection->unanswered_writes = connection->locks_held = 0;
+    connection->calls = connection->unread_statements = connection->marks = connection->unanswered_writes = 0;
+    memset(connection->locks_held, 0, sizeof(connection->locks_held));
     connection->serves_session = connection->may_hold_locks = false;
     connection->resp = (struct resp){0};
     if (grant != NULL)
@@ -164,7 +165,7 @@ static bool is_free_to_go(struct connection *connection)
     bool holds_session =
         connection->serves_session && session_globals != NULL && PS(session_status) == php_session_active;
     return connection->calls == 0 && connection->unread_statements == 0 && connection->unanswered_writes == 0 &&
-           (connection->locks_held == 0 || connection->has_bootstraps_lock) && !holds_session &&
+           (!sql_locks_are_held(connection) || connection->has_bootstraps_lock) && !holds_session &&
            connection_status(connection) <= CONNECTION_CLOSED;
 }
 

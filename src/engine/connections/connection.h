@@ -46,6 +46,14 @@ enum doubt {
     DOUBT_ANY_REPLY,    /* it wrote, and nobody has ever read: nobody may */
 };
 
+/* The locks of connections/sql_locks.h. Freeing one of a kind does nothing to the others. */
+enum sql_lock_kind {
+    SQL_LOCK_NAMED,
+    SQL_LOCK_SHARED,
+    SQL_LOCK_TABLES,
+    SQL_LOCK_KINDS,
+};
+
 struct connection;
 
 /* An extension that makes connections. Only `name` and `status` are required. */
@@ -98,7 +106,7 @@ struct connection {
     uint32_t unread_statements;
     uint32_t marks; /* the client's */
     uint32_t unanswered_writes;
-    uint32_t locks_held; /* those of connections/sql_locks.h */
+    uint32_t locks_held[SQL_LOCK_KINDS];
     bool may_hold_locks;
     struct resp resp;
     bool serves_session;

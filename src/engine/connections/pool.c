@@ -12,7 +12,7 @@
 #include <sys/poll.h>
 #include <sys/stat.h>
 
-/* One that its client or the loop has just vouched for is not worth two system calls. */
+/* A socket that the loop has just seen open is not worth two system calls. */
 #define TRUSTED_FOR_NS NS_PER_MS
 
 /* What the factory made: a connection, or an object of the application's around one. */
@@ -70,8 +70,8 @@ static bool is_usable(const struct pool *pool, const struct item *item)
     struct stat status;
     if (now_ns - item->idle_since_ns >= pool->max_idle_ns || (item->is_the_bootstraps && is_in_request()))
         return false;
-    uint64_t seen_open_ns = MAX(item->idle_since_ns, descriptors_is_kept(item->socket) ? scheduler_heard_ns() : 0);
-    if (item->inode == 0 || (item->is_vouched_for && now_ns - seen_open_ns < TRUSTED_FOR_NS))
+    bool was_seen_open = descriptors_is_kept(item->socket) && now_ns - scheduler_heard_ns() < TRUSTED_FOR_NS;
+    if (item->inode == 0 || (item->is_vouched_for && was_seen_open))
         return true;
     short bad_news = item->may_get_late_reply ? POLLIN : POLLRDHUP;
     return ppoll(&(struct pollfd){item->socket, bad_news, 0}, 1, &(struct timespec){0}, NULL) == 0 &&
@@ -133,11 +133,6 @@ static void put_item(struct pool *pool, struct item *item)
     list_append(&pool->idle, &item->in_idle);
 }
 
-static bool request_came_apart(void)
-{
-    return current_request->outcome.failure != NULL || current_request->outcome.is_neutral;
-}
-
 /* Which connections an application's object has inside is unknown, so it answers for all of the request's. */
 static enum connection_status worst_status(void)
 {
@@ -150,7 +145,7 @@ static enum connection_status worst_status(void)
             status = CONNECTION_MID_EXCHANGE;
         worst = status >= CONNECTION_IN_TRANSACTION ? MAX(worst, status) : worst;
     }
-    return worst == CONNECTION_IDLE && request_came_apart() ? CONNECTION_CLOSED : worst;
+    return worst == CONNECTION_IDLE && request_came_apart(current_request) ? CONNECTION_CLOSED : worst;
 }
 
 static enum connection_status inspect(struct item *item)
@@ -163,7 +158,7 @@ static enum connection_status inspect(struct item *item)
         connection_claim(connection, ROLE_CLOSE);
     if (connection_is_ours(connection)) {
         status = connection_tidy(connection);
-        if (connection->doubt == DOUBT_ANY_REPLY && request_came_apart())
+        if (connection->doubt == DOUBT_ANY_REPLY && request_came_apart(current_request))
             status = CONNECTION_CLOSED;
         if (status == CONNECTION_IDLE && EG(exception) == NULL && connection->calls == 0)
             connection_release(connection);

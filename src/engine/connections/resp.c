@@ -17,6 +17,23 @@ static int64_t take_number(const char **next, const char *end, char prefix)
     return number;
 }
 
+static void note_subscription(struct resp *resp, struct span name, uint64_t arguments)
+{
+    const struct span feeds[RESP_FEEDS][2] = {
+        {SPAN("subscribe"), SPAN("unsubscribe")},
+        {SPAN("psubscribe"), SPAN("punsubscribe")},
+        {SPAN("ssubscribe"), SPAN("sunsubscribe")},
+        {SPAN("monitor"), SPAN("reset")},
+    };
+    for (size_t i = 0; i < RESP_FEEDS; i++) {
+        uint64_t *count = &resp->subscriptions[i];
+        if (span_equals_folded(name, feeds[i][0]))
+            *count += arguments > 0 ? arguments : 1;
+        else if (span_equals_folded(name, feeds[i][1]))
+            *count = arguments > 0 && arguments < *count ? *count - arguments : 0;
+    }
+}
+
 static void note_command(struct resp *resp, struct span name)
 {
     if (span_equals_folded(name, SPAN("multi")))
@@ -44,11 +61,20 @@ void resp_note_sent(struct resp *resp, struct span bytes)
             int64_t length = take_number(&next, end, '$');
             if (length < 0 || length > end - next - 2)
                 return;
-            if (i == 0)
+            if (i == 0) {
                 note_command(resp, (struct span){next, (size_t)length});
+                note_subscription(resp, (struct span){next, (size_t)length}, (uint64_t)words - 1);
+            }
             next += length + 2;
         }
     }
+}
+
+static void begin_line(struct resp *resp)
+{
+    resp->type = 0;
+    resp->number = 0;
+    resp->is_negative = false;
 }
 
 /* A push message counts as a reply, since it is one to SUBSCRIBE. An attribute comes before the value that is due. */
@@ -62,9 +88,7 @@ static void end_line(struct resp *resp)
         resp->values_due += strchr("%|", resp->type) != NULL ? number * 2 : 0;
         resp->values_due -= resp->type != '|';
     }
-    resp->type = 0;
-    resp->number = 0;
-    resp->is_negative = false;
+    begin_line(resp);
 }
 
 void resp_note_received(struct resp *resp, struct span bytes)
@@ -91,5 +115,14 @@ void resp_note_received(struct resp *resp, struct span bytes)
 
 void resp_lose_count(struct resp *resp)
 {
-    *resp = (struct resp){.is_in_multi = resp->is_in_multi, .is_watching = resp->is_watching};
+    resp->values_due = resp->bytes_due = 0;
+    begin_line(resp);
+}
+
+bool resp_expects_more(const struct resp *resp)
+{
+    bool is_subscribed = false;
+    for (size_t i = 0; i < RESP_FEEDS; i++)
+        is_subscribed |= resp->subscriptions[i] > 0;
+    return is_subscribed || resp->values_due > 0;
 }

@@ -5,6 +5,9 @@
 
 #include <stdint.h>
 
+/* What makes Redis send unasked: channels, patterns, shard channels and MONITOR. */
+#define RESP_FEEDS 4
+
 /* All zero at first. */
 struct resp {
     uint64_t values_due; /* replies, and the elements that those begun have announced */
@@ -14,6 +17,7 @@ struct resp {
     bool is_negative;
     bool is_in_multi;
     bool is_watching;
+    uint64_t subscriptions[RESP_FEEDS];
 };
 
 /* Only commands that one write holds whole are counted. */
@@ -25,7 +29,5 @@ void resp_note_received(struct resp *resp, struct span bytes);
 /* Something was read that cannot be shown. */
 void resp_lose_count(struct resp *resp);
 
-static inline bool resp_expects_more(const struct resp *resp)
-{
-    return resp->values_due > 0;
-}
+/* A reply is due, or a subscription may bring a message. */
+bool resp_expects_more(const struct resp *resp);

@@ -8,21 +8,28 @@ enum effect {
     FREES_ALL,
 };
 
+#define NAMED (1U << SQL_LOCK_NAMED)
+#define SHARED (1U << SQL_LOCK_SHARED)
+#define TABLES (1U << SQL_LOCK_TABLES)
+
 /* What stands around "lock". The first that matches holds. A space stands for any white space. */
 static const struct {
     const char *before;
     const char *after;
     enum effect effect;
+    unsigned kinds;
 } phrases[] = {
-    {"release_all_", "s", FREES_ALL},
-    {"advisory_un", "_all", FREES_ALL},
-    {"advisory_un", "", FREES},
-    {"release_", "", FREES},
-    {"un", " table", FREES},
-    {"advisory_", "", TAKES},
-    {"get_", "", TAKES},
-    {"read ", "", TAKES},
-    {"", " table", TAKES},
+    {"release_all_", "s", FREES_ALL, NAMED},
+    {"advisory_un", "_all", FREES_ALL, NAMED | SHARED},
+    {"advisory_un", "_shared", FREES, SHARED},
+    {"advisory_un", "", FREES, NAMED},
+    {"release_", "", FREES, NAMED},
+    {"un", " table", FREES_ALL, TABLES},
+    {"advisory_", "_shared", TAKES, SHARED},
+    {"advisory_", "", TAKES, NAMED},
+    {"get_", "", TAKES, NAMED},
+    {"read ", "", TAKES, TABLES},
+    {"", " table", TAKES, TABLES},
 };
 
 static bool is_space(char byte)
@@ -48,15 +55,24 @@ static bool has_beside(const zend_string *text, ptrdiff_t edge, const char *word
     return true;
 }
 
-static void apply(struct connection *connection, enum effect effect)
+bool sql_locks_are_held(const struct connection *connection)
 {
-    if (effect == TAKES)
-        connection->locks_held++;
-    else
-        connection->locks_held = effect == FREES && connection->locks_held > 0 ? connection->locks_held - 1 : 0;
+    bool is_held = false;
+    for (size_t kind = 0; kind < SQL_LOCK_KINDS; kind++)
+        is_held |= connection->locks_held[kind] > 0;
+    return is_held;
+}
+
+static void apply(struct connection *connection, enum effect effect, unsigned kinds)
+{
+    for (size_t kind = 0; kind < SQL_LOCK_KINDS; kind++) {
+        uint32_t *held = &connection->locks_held[kind];
+        if (kinds & 1U << kind)
+            *held = effect == TAKES ? *held + 1 : effect == FREES && *held > 0 ? *held - 1 : 0;
+    }
     connection->may_hold_locks |= effect == TAKES && current_request != NULL;
     if (current_request == NULL)
-        connection->has_bootstraps_lock = connection->locks_held > 0;
+        connection->has_bootstraps_lock = sql_locks_are_held(connection);
 }
 
 static void note_word(struct connection *connection, const zend_string *sql, ptrdiff_t last)
@@ -65,7 +81,7 @@ static void note_word(struct connection *connection, const zend_string *sql, ptr
         return;
     for (size_t i = 0; i < ARRAY_LENGTH(phrases); i++) {
         if (has_beside(sql, last - 3, phrases[i].before, -1) && has_beside(sql, last, phrases[i].after, 1)) {
-            apply(connection, phrases[i].effect);
+            apply(connection, phrases[i].effect, phrases[i].kinds);
             return;
         }
     }

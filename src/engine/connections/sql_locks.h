@@ -8,6 +8,8 @@
 
 #define SQL_LOCKS_UNLOCK_POSTGRES "SELECT pg_advisory_unlock_all()"
 
+bool sql_locks_are_held(const struct connection *connection);
+
 /* `sql` may be NULL. */
 void sql_locks_note(struct connection *connection, const zend_string *sql);
 

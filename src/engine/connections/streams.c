@@ -177,7 +177,8 @@ bool streams_is_owed_reply(struct connection *connection)
 
 /*
  * A request that wrote nothing is owed nothing, unless it failed half way through what it read. One that was stopped
- * from outside may have been between two replies. A socket that nobody has read yet may be a log's.
+ * from outside may have been between two replies, and so may one that failed with more writes than reads. A socket
+ * that nobody has read yet may be a log's.
  */
 static void tidy(struct connection *connection)
 {
@@ -185,9 +186,11 @@ static void tidy(struct connection *connection)
     bool has_written = connection->marks & HAS_WRITTEN;
     bool was_stopped =
         outcome->expiries > 0 || outcome->was_cancelled || outcome->lost_its_caller || outcome->ran_out_of_memory;
+    bool came_apart = request_came_apart(current_request);
+    bool was_between_replies = (has_written && was_stopped) || (connection->unanswered_writes > 0 && came_apart);
     enum connection_status found = status(connection);
-    bool may_be_owed = found == CONNECTION_ENGAGED ? has_written || outcome->failure != NULL || outcome->is_neutral
-                                                   : found == CONNECTION_IDLE && has_written && was_stopped;
+    bool may_be_owed =
+        found == CONNECTION_ENGAGED ? has_written || came_apart : found == CONNECTION_IDLE && was_between_replies;
     if (may_be_owed && is_ever_read(connection, stream_of(connection)))
         connection->is_spoiled = true;
     else if (may_be_owed)

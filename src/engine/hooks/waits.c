@@ -28,10 +28,15 @@ struct wait {
     bool follows_a_send; /* by a database's driver, so the reply is hardly there yet */
 };
 
+static int fail(int error)
+{
+    errno = error;
+    return -1;
+}
+
 static int cancel(void)
 {
-    errno = ECANCELED;
-    return -1;
+    return fail(ECANCELED);
 }
 
 static int wait_until(const struct wait *wait, uint64_t until_ns)
@@ -97,6 +102,10 @@ static int park_until(const struct wait *wait, struct pollfd *sources, size_t co
             return wait_until(wait, until_ns);
         if (wait->is_exclusive && sources[0].revents != 0)
             return 1;
+        for (size_t i = 0; wait->sources == NULL && i < count; i++) {
+            if (sources[i].revents & POLLNVAL)
+                return fail(EBADF);
+        }
     }
 }
 
@@ -198,10 +207,8 @@ static struct timespec time_left(uint64_t until_ns)
 LIBC_OVERRIDE int select(int count, fd_set *restrict readable, fd_set *restrict writable, fd_set *restrict exceptional,
                          struct timeval *restrict timeout)
 {
-    if (count < 0 || (timeout != NULL && (timeout->tv_sec < 0 || timeout->tv_usec < 0))) {
-        errno = EINVAL;
-        return -1;
-    }
+    if (count < 0 || (timeout != NULL && (timeout->tv_sec < 0 || timeout->tv_usec < 0)))
+        return fail(EINVAL);
     struct wait wait = {.attempt = attempt_select, .count = (size_t)count, .sets = {readable, writable, exceptional}};
     uint64_t until_ns = timeout != NULL ? time_after(timeout->tv_sec, timeout->tv_usec * 1000) : CLOCK_NEVER;
     bool parks = (timeout == NULL || timerisset(timeout)) && count <= FD_SETSIZE && may_park(&wait);
@@ -232,10 +239,8 @@ static int sleep_until(uint64_t until_ns)
 
 LIBC_OVERRIDE int nanosleep(const struct timespec *duration, struct timespec *left)
 {
-    if (duration->tv_sec < 0 || duration->tv_nsec < 0 || duration->tv_nsec >= (long)NS_PER_SECOND) {
-        errno = EINVAL;
-        return -1;
-    }
+    if (duration->tv_sec < 0 || duration->tv_nsec < 0 || duration->tv_nsec >= (long)NS_PER_SECOND)
+        return fail(EINVAL);
     uint64_t until_ns = time_after(duration->tv_sec, duration->tv_nsec);
     int result = sleep_until(until_ns);
     if (result < 0 && left != NULL)
