@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define FRONT_CONTROLLER APPLICATION_PUBLIC_FOLDER "/index.php"
+#define AUTOLOADER "vendor/autoload.php"
 
 /* Laravel comes first, since a package of its own can bring Symfony's bundle along. */
 static const struct framework frameworks[] = {
@@ -86,13 +87,19 @@ bool application_is_script(const struct framework *framework, const char *path)
     return ends_with(path, framework->script);
 }
 
-static bool check_packages(const struct config *config, struct notes *faults)
+static bool check_packages(const struct config *config, const char *user, struct notes *faults)
 {
     const struct framework *framework = config->framework;
     const char *folder = config->working_directory;
-    if (try_path(folder, "vendor/autoload.php", F_OK) == ENOENT)
-        notes_add(faults, "The %s application in \"%s\" has no vendor/autoload.php: run \"composer install\" there",
+    int error = try_path(folder, AUTOLOADER, R_OK);
+    if (error == ENOENT)
+        notes_add(faults, "The %s application in \"%s\" has no " AUTOLOADER ": run \"composer install\" there",
                   framework->name, folder);
+    else if (error == EACCES)
+        notes_add(faults,
+                  "The user %s cannot read " AUTOLOADER " in \"%s\": change its permissions or those of the folders "
+                  "above it, or choose another --user",
+                  user, folder);
     else if (config->worker_mode && try_path(folder, framework->adapter_needs, F_OK) == ENOENT)
         notes_add(faults,
                   "The %s application in \"%s\" needs %s to stay booted: run \"composer require %s\" there, or add "
@@ -104,11 +111,9 @@ static bool check_packages(const struct config *config, struct notes *faults)
 }
 
 /* Only advice, since an application whose caches are warm may need neither. */
-static void check_permissions(const struct config *config, struct notes *advice)
+static void check_permissions(const struct config *config, const char *user, struct notes *advice)
 {
     const char *folder = config->working_directory;
-    const struct passwd *account = getpwuid(getuid());
-    char *user = account ? memory_format("%s", account->pw_name) : memory_format("%u", getuid());
     const char *named = NULL;
     for (const char *const *name = config->framework->written_folders; *name; name++) {
         if (named && strncmp(*name, named, strlen(named)) == 0)
@@ -127,7 +132,17 @@ static void check_permissions(const struct config *config, struct notes *advice)
     if (has(folder, ".env") && try_path(folder, ".env", R_OK) == EACCES)
         notes_add(advice, "The user %s cannot read .env in \"%s\": change its permissions, or choose another --user",
                   user, folder);
+}
+
+static bool check_recognised(const struct config *config, struct config_report *report)
+{
+    const struct passwd *account = getpwuid(getuid());
+    char *user = account ? memory_format("%s", account->pw_name) : memory_format("%u", getuid());
+    bool is_complete = check_packages(config, user, &report->faults);
+    if (is_complete)
+        check_permissions(config, user, &report->advice);
     free(user);
+    return is_complete;
 }
 
 static bool check_unrecognised(const struct config *config, struct config_report *report)
@@ -149,10 +164,11 @@ static bool check_unrecognised(const struct config *config, struct config_report
     return true;
 }
 
+/* An index.php beside composer.json shows a project that was made to be served whole, as Drupal's archive is. */
 static bool is_project(const char *folder)
 {
-    return recognise(folder) ||
-           (has(folder, "composer.json") && has(folder, FRONT_CONTROLLER) && !has(folder, "index.php"));
+    return recognise(folder) || (has(folder, "composer.json") && !has(folder, "index.php") &&
+                                 (has(folder, FRONT_CONTROLLER) || has(folder, AUTOLOADER)));
 }
 
 bool application_check(const struct config *config, struct config_report *report)
@@ -166,6 +182,5 @@ bool application_check(const struct config *config, struct config_report *report
     }
     if (!config->framework)
         return config->search == SEARCH_NONE || check_unrecognised(config, report);
-    check_permissions(config, &report->advice);
-    return check_packages(config, &report->faults);
+    return check_recognised(config, report);
 }

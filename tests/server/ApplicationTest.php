@@ -27,6 +27,7 @@ final class ApplicationTest extends ServerTestCase
             'the project as the root' => [self::LARAVEL, ['--root', '.'], 'name its public folder'],
             'the same with a script' => [self::SYMFONY, ['worker.php', '--root', '.'], 'name its public folder'],
             'any project as the root' => [['composer.json' => '', 'public/index.php' => ''], ['--root=.'], 'name its public folder'],
+            'one with another public folder' => [['composer.json' => '', 'web/index.php' => ''] + self::VENDOR, ['--root=.'], 'name its public folder'],
         ];
     }
 
@@ -75,6 +76,25 @@ final class ApplicationTest extends ServerTestCase
         $this->assertStringContainsString('Laravel writes to storage/logs', $report);
         $this->assertStringNotContainsString('bootstrap/cache', $report);
         $this->assertStringContainsString('cannot read .env', $report);
+    }
+
+    public function testCodeThatItsUserCannotReadIsAFault(): void
+    {
+        $folder = new Folder();
+        array_map($folder->write(...), array_keys(self::LARAVEL), self::LARAVEL);
+        $folder->write('vendor/autoload.php', '', 0);
+
+        $report = $this->yoke(['config', '--check', '--worker-mode=false'], cwd: $folder->path)->stdout;
+
+        $this->assertStringContainsString('config: INVALID', $report);
+        $this->assertStringContainsString('cannot read vendor/autoload.php', $report);
+    }
+
+    public function testAProjectWithItsOwnIndexCanBeTheRoot(): void
+    {
+        $files = ['composer.json' => '', 'index.php' => '<?php echo "whole";'] + self::VENDOR;
+
+        $this->assertResponse(200, 'whole', $this->server('', env: self::UNSET, files: $files, args: ['serve', '--root=.'])->get());
     }
 
     public function testAReloadFollowsTheLinkToANewRelease(): void
