@@ -51,9 +51,11 @@ void worker_note_boot_error(const char *text)
 
 static void report_failed_boot(void)
 {
-    const char *text = boot_error != NULL ? boot_error
-                                          : "The entry script ended without entering the request loop. Call "
-                                            "oxphp_worker() or OxPHP\\Server\\Worker::current()->serve() in it.";
+    const char *text = boot_error != NULL
+                           ? boot_error
+                           : "The entry script ended without entering the request loop. Call "
+                             "oxphp_worker() or OxPHP\\Server\\Worker::current()->serve() in it. For Symfony or "
+                             "Laravel, name the application's folder and no script.";
     engine_tell((struct control_message){.kind = CONTROL_BOOT_FAILED, .seat = worker.post.seat}, span_of(text));
 }
 

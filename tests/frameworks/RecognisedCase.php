@@ -60,6 +60,14 @@ abstract class RecognisedCase extends FrameworkCase
         $this->waitUntil(fn () => str_contains($server->process->stderr(), 'Cannot redeclare'), 'the error in the log');
     }
 
+    public function testNamingTheFrontControllerAsTheScriptIsExplained(): void
+    {
+        $result = $this->start(arguments: ['public/index.php'])->allowLog('')->allowStderr('')->waitForExit();
+
+        $this->assertSame(1, $result->exitCode);
+        $this->assertStringContainsString("name the application's folder", $result->output());
+    }
+
     public function testAFailedBootNamesItsCause(): void
     {
         $this->edit(static::BOOT_FILE, "<?php\n", "<?php throw new Exception('No boot today');", function () {
