@@ -14,8 +14,7 @@ RUN apt-get update \
         libbrotli1 libdeflate0 libjansson4 libnghttp2-14 libuv1 libzstd1 media-types \
     && rm -rf /var/lib/apt/lists/*
 # Without a php.ini, PHP shows its errors to clients.
-RUN cp "$PHP_INI_DIR/php.ini-production" "$PHP_INI_DIR/php.ini" \
-    && { php --ri 'Zend OPcache' >/dev/null || docker-php-ext-install opcache; }
+RUN cp "$PHP_INI_DIR/php.ini-production" "$PHP_INI_DIR/php.ini"
 COPY --from=build /opt/yoke/bin/ /usr/local/bin/
 COPY --from=build /opt/yoke/share/yoke/ /usr/local/share/yoke/
 RUN yoke --version
