@@ -12,6 +12,7 @@ require_once __DIR__ . '/Visitor.php';
  *     /me             the user, the draft in the session, and the flash message
  *     /draft          POST: checks the token, keeps `text` in the session and flashes a message
  *     /notes          the user's notes, through the ORM; ?add adds one
+ *     /abandon        adds a note in a transaction that it leaves open, and answers 403
  *     /end/HOW        loads the user and calls end_badly() in prepend.php
  *     /park           loads the user, parks at the gate, and names the user
  *     /stream, /after wait at the gate between two pieces, and after the response
@@ -184,6 +185,18 @@ abstract class FrameworkCase extends ServerTestCase
         $this->assertSame(['one', 'three'], $ada->get('/notes?add=three')->json());
         self::$database->exec("UPDATE notes SET text = 'edited' WHERE text = 'one'");
         $this->assertSame(['edited', 'three'], $ada->get('/notes')->json());
+    }
+
+    public function testATransactionThatWasLeftOpenTakesInNobodyElsesWrite(): void
+    {
+        $server = $this->serve()->allowLog('transaction');
+        ['ada' => $ada, 'bob' => $bob] = $this->logIn($server);
+
+        $this->assertSame(403, $ada->get('/abandon')->status);
+        $this->assertSame(['kept'], $bob->get('/notes?add=kept')->json());
+
+        $this->assertSame(['kept'], self::$database->query('SELECT text FROM notes')->fetchAll(\PDO::FETCH_COLUMN));
+        $this->assertSame([], $ada->get('/notes')->json());
     }
 
     public function testTheFirstRequestAfterTheDatabaseDroppedAnIdleConnectionSucceeds(): void

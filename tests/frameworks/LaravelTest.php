@@ -15,6 +15,15 @@ final class LaravelTest extends RecognisedCase
         $this->assertResponse(201, 'echoed;streamed', $this->serve()->get('/echo'));
     }
 
+    public function testAnErrorKeepsNothingOfTheResponseThatFailed(): void
+    {
+        $response = $this->serve(ini: ['output_buffering' => 4096])->allowStderr('')->get('/broken-download');
+
+        $this->assertResponse(500, 'Internal server error.', $response);
+        $this->assertNull($response->header('Content-Disposition'));
+        $this->assertSame(['no-cache, private'], $response->headerValues('Cache-Control'));
+    }
+
     public function testTheLinkToPublicStorageIsFollowed(): void
     {
         file_put_contents(self::$application . '/storage/app/public/avatar.txt', 'A face');

@@ -23,6 +23,25 @@ final class SlimTest extends FrameworkCase
         $this->assertApart($server, $users);
     }
 
+    public function testRequestsCanComeFromMezziosFactory(): void
+    {
+        $this->assertSame(1, preg_match('/`(Laminas\S+)`/', Manual::pages()['docs/frameworks.md'], $factory));
+        $this->edit('worker.php', 'ServerRequestCreatorFactory::create()->createServerRequestFromGlobals(...)', $factory[1], function () {
+            $server = $this->serve();
+            $this->assertApart($server, $this->logIn($server));
+        });
+    }
+
+    public function testABodyThatCanOnlyBeCastToAStringIsSent(): void
+    {
+        $this->assertResponse(201, 'echoed;returned', $this->serve()->get('/callback'));
+    }
+
+    public function testAHandlerMayFlushBeforeItReturns(): void
+    {
+        $this->assertResponse(200, 'early;late', $this->serve()->get('/flushed'));
+    }
+
     public function testAResponseIsSentAsItWasBuilt(): void
     {
         $response = $this->serve()->get('/headers');

@@ -13,16 +13,30 @@ final class SymfonyTest extends RecognisedCase
 
     public function testTheRuntimeAloneMakesAWorkerOfTheFrontController(): void
     {
-        $prepend = (new Folder())->write('prepend.php', '<?php require getenv("ADAPTERS") . "/autoload.php";');
-        $server = $this->serve(
-            ['APP_RUNTIME' => 'Yoke\Symfony\Runtime', 'PHP_WORKERS' => null],
-            ['public/index.php', '--root', 'public'],
-            ini: ['auto_prepend_file' => $prepend],
-        );
+        $server = $this->serveWithTheRuntime(['public/index.php', '--root', 'public']);
 
         $this->assertApart($server, $this->logIn($server));
         $this->assertResponse(200, '{"hello":"world"}', $server->get('/index.php/json'));
         $this->assertLessThan($server->metric('oxphp_workers_max'), $server->metric('oxphp_workers_min'));
+    }
+
+    public function testOutsideAWorkerTheRuntimeIsSymfonysOwn(): void
+    {
+        $server = $this->serveWithTheRuntime(['--worker-mode=false']);
+
+        $this->assertApart($server, $this->logIn($server));
+    }
+
+    public function testAKernelInsideHttpCacheSurvivesADroppedConnection(): void
+    {
+        $kernel = "new App\Kernel(\$context['APP_ENV'], (bool) \$context['APP_DEBUG'])";
+        $cache = 'Symfony\Component\HttpKernel\HttpCache';
+        $wrapped = "new $cache\HttpCache($kernel, new $cache\Store('../var/http_cache'))";
+
+        $this->edit('public/index.php', $kernel, $wrapped, function () {
+            $this->testTwoUsersNeverSeeEachOthersData();
+            $this->testTheFirstRequestAfterTheDatabaseDroppedAnIdleConnectionSucceeds();
+        });
     }
 
     public function testUsersStayLoggedInWithTheExamplesLoop(): void
@@ -50,5 +64,23 @@ final class SymfonyTest extends RecognisedCase
             $this->assertSame(1, $result->exitCode);
             $this->assertStringContainsString("does not use Symfony's Runtime component", $result->output());
         });
+    }
+
+    /** Loads the adapters as Composer installs them by the manual. */
+    private function serveWithTheRuntime(array $arguments): Server
+    {
+        $project = new Folder();
+        $project->write('composer.json', '{"repositories": {"packagist.org": false}}');
+        $this->assertSame(2, preg_match_all('/^composer .*yoke.*$/m', Manual::pages()['docs/frameworks.md'], $commands));
+        $script = str_replace('/usr/share/yoke/php', Build::adapters(), implode("\n", $commands[0]));
+        $env = ['COMPOSER_HOME' => "$project->path/home", 'COMPOSER_ALLOW_SUPERUSER' => 1, 'COMPOSER_NO_INTERACTION' => 1];
+        $result = Process::run(['sh', '-ec', "umask 022\n$script"], $env, $project->path, 120);
+        $this->assertSame(0, $result->exitCode, $result->output());
+
+        return $this->serve(
+            ['APP_RUNTIME' => 'Yoke\Symfony\Runtime', 'PHP_WORKERS' => null],
+            $arguments,
+            ini: ['auto_prepend_file' => "$project->path/vendor/autoload.php"],
+        );
     }
 }

@@ -38,6 +38,11 @@ final class Client implements StoppableClient
 
     public function error(\Throwable $e, Application $app, Request $request, RequestContext $context): void
     {
+        // A response may have failed while it was sent, and its length, file name or caching must not go to the error.
+        if (!headers_sent()) {
+            header_remove();
+            Response::closeOutputBuffers(0, flush: false);
+        }
         $text = Octane::formatExceptionForClient($e, $app->hasDebugModeEnabled());
         (new Response($text, 500, ['Content-Type' => 'text/plain']))->send();
     }

@@ -32,7 +32,9 @@ final class Runner
         Loop::run(function (): void {
             $request = ($this->createRequest)();
             $response = $this->handler->handle($request);
-            self::sendHead($response);
+            if (!headers_sent()) {
+                self::sendHead($response);
+            }
             self::sendBody($response->getBody());
             fastcgi_finish_request();
             $this->afterResponse?->__invoke($request, $response);
@@ -55,6 +57,11 @@ final class Runner
 
     private static function sendBody(StreamInterface $body): void
     {
+        // Such a body, as Laminas's CallbackStream, makes its content when it is cast.
+        if (!$body->isReadable()) {
+            echo $body;
+            return;
+        }
         // A body that cannot be rewound is being made as it is read, so each piece goes out at once.
         $isLive = !$body->isSeekable();
         if (!$isLive) {

@@ -8,6 +8,7 @@ use Symfony\Component\DependencyInjection\ContainerInterface;
 use Symfony\Component\ErrorHandler\ErrorHandler;
 use Symfony\Component\HttpFoundation\Request;
 use Symfony\Component\HttpKernel\DataCollector\DumpDataCollector;
+use Symfony\Component\HttpKernel\HttpCache\HttpCache;
 use Symfony\Component\HttpKernel\HttpKernelInterface;
 use Symfony\Component\HttpKernel\KernelInterface;
 use Symfony\Component\HttpKernel\TerminableInterface;
@@ -20,13 +21,14 @@ final class Runner implements RunnerInterface
     /** The shortest time after which a database can be told to drop an idle client. */
     private const CONNECTION_LIFE_NS = 1_000_000_000;
 
-    /** Null if the application wraps its kernel, which then boots in the first request. */
+    /** Null if the application has its own wrapper around the kernel, which then boots in the first request. */
     private readonly ?KernelInterface $kernel;
     private int|float $disconnectedAt = 0;
 
     public function __construct(private readonly HttpKernelInterface $application)
     {
-        $this->kernel = $application instanceof KernelInterface ? $application : null;
+        $inner = $application instanceof HttpCache ? $application->getKernel() : $application;
+        $this->kernel = $inner instanceof KernelInterface ? $inner : null;
     }
 
     public function run(): int

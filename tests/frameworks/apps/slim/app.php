@@ -7,6 +7,7 @@ namespace App;
 use Doctrine\DBAL\DriverManager;
 use Doctrine\ORM\EntityManager;
 use Doctrine\ORM\ORMSetup;
+use Laminas\Diactoros\CallbackStream;
 use Monolog\Handler\StreamHandler;
 use Monolog\Logger;
 use Nyholm\Psr7\Response;
@@ -65,6 +66,17 @@ $app->get('/headers', function () {
     return new Response(202, $headers, str_repeat('x', 200_000));
 });
 
+$app->get('/callback', fn () => new Response(201, body: new CallbackStream(function () {
+    echo 'echoed;';
+    return 'returned';
+})));
+
+$app->get('/flushed', function () {
+    echo 'early;';
+    flush();
+    return new Response(200, ['X-Late' => 'yes'], 'late');
+});
+
 $app->get('/facts', fn () => $json(['requests' => Worker::current()->requestCount(), 'memory' => memory_in_use()]));
 
 $app->group('', function ($routes) use ($json, $entities) {
@@ -95,6 +107,13 @@ $app->group('', function ($routes) use ($json, $entities) {
         }
         $notes = $entities->getRepository(Note::class)->findBy(['author' => $_SESSION['user']], ['id' => 'ASC']);
         return $json(array_column($notes, 'text'));
+    });
+
+    $routes->get('/abandon', function () use ($entities) {
+        $entities->beginTransaction();
+        $entities->persist(new Note($_SESSION['user'], 'abandoned'));
+        $entities->flush();
+        return new Response(403);
     });
 
     $routes->get('/end/{how}', fn ($request, $response, $path) => end_badly($path['how'], $_SESSION['user'] ?? null));

@@ -27,6 +27,11 @@ Route::get('/echo', function () {
     return response()->stream(fn () => print 'streamed', 201);
 });
 
+Route::get('/broken-download', fn () => response()->streamDownload(function () {
+    echo 'Half of it';
+    throw new DomainException('The export broke');
+}, 'export.csv', ['Cache-Control' => 'public, max-age=600']));
+
 Route::get('/after', function () {
     defer(function () {
         gate();

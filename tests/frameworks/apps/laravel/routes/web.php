@@ -5,6 +5,7 @@
 use App\Models\Note;
 use Illuminate\Http\Request;
 use Illuminate\Support\Facades\Auth;
+use Illuminate\Support\Facades\DB;
 use Illuminate\Support\Facades\Route;
 
 Route::view('/login', 'login');
@@ -28,6 +29,12 @@ Route::get('/notes', function (Request $request) {
         Note::create(['author' => $author, 'text' => $request->query('add')]);
     }
     return Note::where('author', $author)->orderBy('id')->pluck('text');
+});
+
+Route::get('/abandon', function () {
+    DB::beginTransaction();
+    Note::create(['author' => Auth::user()->name, 'text' => 'abandoned']);
+    abort(403);
 });
 
 Route::get('/end/{how}', fn (string $how) => end_badly($how, Auth::user()?->name));

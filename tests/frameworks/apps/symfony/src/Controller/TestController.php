@@ -57,6 +57,15 @@ final class TestController extends AbstractController
         return new JsonResponse(array_column($notes, 'text'));
     }
 
+    #[Route('/abandon')]
+    public function abandon(EntityManagerInterface $entities): Response
+    {
+        $entities->beginTransaction();
+        $entities->persist(new Note($this->getUser()->getUserIdentifier(), 'abandoned'));
+        $entities->flush();
+        return new Response('', 403);
+    }
+
     #[Route('/upload', methods: 'POST')]
     public function upload(Request $request): Response
     {
