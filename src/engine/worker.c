@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/classic.h"
+#include "engine/compat/heap.h"
 #include "engine/compat/opcache.h"
 #include "engine/deadline.h"
 #include "engine/recycle.h"
@@ -90,6 +91,7 @@ void worker_run(struct worker_post post)
 
     SG(request_info).path_translated = engine.setup.entry_file;
     SG(sapi_headers).http_response_code = 200;
+    heap_prepare_worker();
     session_prepare_worker();
     locale_prepare_worker();
     int error = scheduler_open();

@@ -121,4 +121,22 @@ final class MemoryTest extends FatalCase
         $this->expectOutOfMemory($server)->expectLog('left too little room', 'WARN', times: 1);
         $this->assertSame([500, 200], $this->statuses([$server->get('/pin'), $server->get('/under')]));
     }
+
+    public function testLargeStringsGrowAndShrinkOnHugePages(): void
+    {
+        $server = $this->worker(<<<'PHP'
+            for ($text = '', $i = 0; $i < 300; $i++) $text .= str_repeat(md5($i), 1000);
+            $file = tmpfile();
+            fwrite($file, $text);
+            rewind($file);
+            $shrunk = fread($file, 15 << 20);
+            $maps = file_get_contents('/proc/self/smaps');
+            echo json_encode([md5($text), md5($shrunk), (bool) preg_match('/^VmFlags:.* hg /m', $maps)]);
+            PHP);
+        $expected = md5(implode(array_map(fn ($i) => str_repeat(md5($i), 1000), range(0, 299))));
+        $advises = is_dir('/sys/kernel/mm/transparent_hugepage');
+        foreach ([1, 2] as $round) {
+            $this->assertSame([$expected, $expected, $advises], json_decode($server->get()->body));
+        }
+    }
 }
