@@ -55,6 +55,20 @@ static void apply(struct loader *loader, size_t row)
     free(allowed);
 }
 
+/* Laravel reads LOG_LEVEL too, and takes only the levels of PSR-3. */
+static void translate_psr_level(struct choice *level)
+{
+    static const char *const nearest[][2] = {
+        {"notice", "warn"}, {"warning", "warn"}, {"critical", "error"}, {"alert", "error"}, {"emergency", "error"},
+    };
+    for (size_t i = 0; level->text && i < ARRAY_LENGTH(nearest); i++) {
+        if (strcasecmp(level->text, nearest[i][0]) == 0) {
+            choose(level, level->name, nearest[i][1]);
+            return;
+        }
+    }
+}
+
 static void read_environment(struct loader *loader)
 {
     for (size_t row = 0; row < settings_count; row++) {
@@ -304,6 +318,7 @@ static void settle(struct loader *loader)
     find_application(loader);
     if (loader->script)
         expand_script(loader);
+    translate_psr_level(CHOICE(loader, log_level));
     for (size_t row = 0; row < settings_count; row++)
         apply(loader, row);
     settle_paths(config);

@@ -248,7 +248,8 @@ const struct setting settings[] = {
 
     {.section = "Logs and monitoring", .variable = "LOG_LEVEL", .flag = "--log-level",
      WORD(log_level), .preset = "info", .words = log_levels,
-     .help = "The lowest level that is logged. The access log does not depend on it."},
+     .help = "The lowest level that is logged. The access log does not depend on it. A level of PSR-3, such as "
+             "`warning`, stands for the nearest of Yoke's."},
     {.variable = "LOG_FORMAT", .flag = "--log-format",
      WORD(log_format), .preset = "auto", .words = log_formats,
      .help = "The form of log lines. `auto` is text on a terminal and JSON elsewhere."},

@@ -103,6 +103,24 @@ static void values_are_read_as_people_type_them(void **state)
     assert_string_equal(config.entry_file, "/usr/app/public/../Worker.php");
 }
 
+static int log_level_of(const char *text)
+{
+    setenv("LOG_LEVEL", text, 1);
+    LOAD();
+    assert_int_equal(report.faults.count, 0);
+    return (int)config.log_level;
+}
+
+static void a_log_level_meant_for_laravel_is_taken(void **state)
+{
+    (void)state;
+    assert_int_equal(log_level_of("notice"), LOG_LEVEL_WARN);
+    assert_int_equal(log_level_of("Warning"), LOG_LEVEL_WARN);
+    assert_int_equal(log_level_of("critical"), LOG_LEVEL_ERROR);
+    assert_int_equal(log_level_of("alert"), LOG_LEVEL_ERROR);
+    assert_int_equal(log_level_of("emergency"), LOG_LEVEL_ERROR);
+}
+
 static void a_bad_value_is_named_with_what_is_allowed(void **state)
 {
     (void)state;
@@ -262,6 +280,7 @@ int main(void)
         TEST(rows_are_distinct_and_their_presets_valid),
         TEST(defaults_follow_the_cpus_and_the_pool),
         TEST(values_are_read_as_people_type_them),
+        TEST(a_log_level_meant_for_laravel_is_taken),
         TEST(a_bad_value_is_named_with_what_is_allowed),
         TEST(flags_override_the_environment),
         TEST(a_script_implies_the_mode_and_the_root),
