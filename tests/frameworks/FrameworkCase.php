@@ -96,7 +96,7 @@ abstract class FrameworkCase extends ServerTestCase
 
     public function testUsersStayLoggedInAcrossWorkersAndReloads(): void
     {
-        $server = $this->serve(['PHP_WORKERS' => 3]);
+        $server = $this->serveOnThreeWorkers('3');
         $users = $this->logIn($server);
         $this->assertSame(0, $server->command('reload')->exitCode);
 
@@ -298,7 +298,7 @@ abstract class FrameworkCase extends ServerTestCase
 
     public function testAReloadUnderLoadLosesNoRequestAndNoLogin(): void
     {
-        $server = $this->serve(['PHP_WORKERS' => '1:3']);
+        $server = $this->serveOnThreeWorkers('1:3');
         $users = $this->logIn($server);
         $this->editJsonRoute(function () use ($server, $users) {
             for ($round = 0; $round < 2; $round++) {
@@ -417,6 +417,16 @@ abstract class FrameworkCase extends ServerTestCase
         } finally {
             $replace($original);
         }
+    }
+
+    /** Threads have their descriptors in the engine, which may be counted while only the first is there. */
+    private function serveOnThreeWorkers(string $size): Server
+    {
+        $server = $this->serve(['PHP_WORKERS' => $size]);
+        foreach (EnginePhp::get()->zts ? ['eventfd', 'eventpoll', 'prepend.php'] : [] as $kind) {
+            $server->allowDescriptors(2, $kind);
+        }
+        return $server;
     }
 
     private function editJsonRoute(callable $meanwhile): void
