@@ -66,6 +66,10 @@ struct request {
         int descriptor;
         ino_t inode; /* 0 if there is none */
     } cut_socket;
+    struct {
+        size_t length; /* 0 if there is none */
+        const zend_execute_data *frame;
+    } session_write;
 
     struct hooked_call call;
     int last_socket;    /* the one that such a call last waited on */

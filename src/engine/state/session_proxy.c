@@ -4,7 +4,7 @@
 #include "engine/deadline.h"
 #include "engine/guard.h"
 #include "engine/hooks/functions.h"
-#include "engine/state/session_globals.h"
+#include "engine/state/session_files.h"
 #include "engine/state/session_storage.h"
 #include "engine/state/session_turns.h"
 
@@ -27,7 +27,8 @@ static zend_result open_in_turn(PS_OPEN_ARGS);
 
 static const ps_module *real_of(const ps_module *handler)
 {
-    return handler != NULL && handler->s_open == open_in_turn ? ((const struct proxy *)handler)->real : handler;
+    bool is_proxy = handler != NULL && handler->s_open == open_in_turn;
+    return is_proxy ? ((const struct proxy *)handler)->real : session_files_in_place(handler);
 }
 
 static bool is_user(const ps_module *handler)
@@ -146,6 +147,8 @@ static void drop_unless_locked(void)
 static ZEND_NAMED_FUNCTION(start_session)
 {
     if (worker.is_classic) {
+        PS(mod) = real_of(PS(mod));
+        PS(default_mod) = real_of(PS(default_mod));
         php_session_start_function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
         drop_unless_locked();
         return;
