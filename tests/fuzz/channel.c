@@ -96,7 +96,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_positions(data + 1, size - 1);
 
     int client = socket(AF_UNIX, SOCK_STREAM, 0);
-    REQUIRE(connect(client, &address.any, address.length) == 0 && write(client, REQUEST, strlen(REQUEST)) > 0);
+    REQUIRE(TEMP_FAILURE_RETRY(connect(client, &address.any, address.length)) == 0);
+    REQUIRE(write(client, REQUEST, strlen(REQUEST)) > 0);
     struct channel_job job;
     while (!channel_back_take(&back, false, &job))
         sched_yield();
@@ -109,9 +110,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     channel_back_flush(&back);
 
     static char response[2 * CHANNEL_SLOT_BYTES];
-    ssize_t count = recv(client, response, sizeof(response), MSG_WAITALL);
-    REQUIRE(count > 0);
-    check_heads((struct span){response, (size_t)count});
+    size_t received = 0;
+    /* libFuzzer's timer interrupts the wait. */
+    for (ssize_t count;
+         (count = TEMP_FAILURE_RETRY(read(client, response + received, sizeof(response) - received))) > 0;)
+        received += (size_t)count;
+    check_heads((struct span){response, received});
     close(client);
     return 0;
 }
