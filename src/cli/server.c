@@ -14,6 +14,7 @@
 /* A little more than the supervisor allows cancelled workers, so that their last responses get out. */
 #define UNWIND_MS 2500
 #define FORCE_MS 2000
+#define SCAN_MS 1000
 /* One Ctrl-C can arrive twice: from the terminal, and from a wrapper that passes signals on. */
 #define REPEAT_AFTER_NS NS_PER_SECOND
 
@@ -197,6 +198,16 @@ static void on_reclaim_seat(void *context, uint32_t seat, uint32_t overdue_slot,
     gateway_reclaim_seat(server->gateway, seat, overdue_slot, done, argument);
 }
 
+static void on_scan(uv_timer_t *timer)
+{
+    struct server *server = timer->data;
+    struct gateway_stats stats;
+    gateway_read_stats(server->gateway, &stats);
+    struct shedding_queue queue = {channel_front_depth(&server->front), server->config->queue_capacity,
+                                   server->config->queue_wait_timeout_ms * 1000};
+    shedding_scan(&server->shedding, &stats, queue, clock_now_ns());
+}
+
 /* Nothing is running yet that the end of the process would not clean up. */
 static void require(struct server *server, int error, const char *step)
 {
@@ -257,6 +268,9 @@ static void start_parts(struct server *server)
     require(server,
             supervisor_start(&server->supervisor, &server->loop, config, &server->front, server->engine, events),
             "start the engine");
+    uv_timer_init(&server->loop, &server->scan);
+    server->scan.data = server;
+    uv_timer_start(&server->scan, on_scan, SCAN_MS, SCAN_MS);
 }
 
 static void stop_parts(struct server *server)
@@ -266,6 +280,7 @@ static void stop_parts(struct server *server)
     responder_stop(&server->internal);
     responder_stop(&server->admin);
     uv_close((uv_handle_t *)&server->deadline, NULL);
+    uv_close((uv_handle_t *)&server->scan, NULL);
     gateway_destroy(server->gateway);
     supervisor_destroy(server->supervisor);
 

@@ -5,6 +5,7 @@
 #include "cli/listener.h"
 #include "cli/responder.h"
 #include "gateway/gateway.h"
+#include "gateway/shedding.h"
 #include "supervisor/supervisor.h"
 
 enum server_phase {
@@ -34,6 +35,8 @@ struct server {
     struct responder admin;
     uv_signal_t signals[4];
     uv_timer_t deadline;
+    uv_timer_t scan;
+    struct shedding shedding;
 
     enum server_phase phase;
     uint64_t phase_since_ns;

@@ -58,7 +58,7 @@ final class MetricsTest extends ServerTestCase
 
     public function testAFullQueueShowsButFailsNoProbe(): void
     {
-        $server = $this->worker('gate();', env: ['QUEUE_CAPACITY' => 2]);
+        $server = $this->worker('gate();', env: ['QUEUE_CAPACITY' => 2])->allowLog('shedding');
         $pending = [$server->begin()];
         $server->gate()->waitForArrival();
         array_push($pending, $server->begin(), $server->begin());

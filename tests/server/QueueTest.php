@@ -123,6 +123,8 @@ final class QueueTest extends ServerTestCase
         $this->assertSame(1, $server->metric('oxphp_admission_refused_total', ['reason' => $reason]));
         $this->assertSame(1, $server->metric('oxphp_admission_refused_total'));
         $server->waitForLog('path=/refused status=503');
+        $fields = $server->waitForLog('PHP admission has started shedding requests under overload', 'WARN')->fields;
+        $this->assertSame([1, 1], [$fields['refused'], $fields["refused_$reason"]]);
     }
 
     /** @return array{Server, Client} a server whose only worker is at the gate, and that request's client */
