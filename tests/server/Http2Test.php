@@ -97,6 +97,18 @@ final class Http2Test extends ServerTestCase
         $this->assertLessThan(400_000, $allowed);
     }
 
+    public function testAnUploadGoesOnWhileADownloadIsUnread(): void
+    {
+        $server = $this->worker('echo md5_file("php://input");', files: ['public/large.bin' => $file = random_bytes(32 << 20)]);
+        $h2 = new H2($server->connect());
+        $h2->sync();
+        $download = $h2->begin('/large.bin');
+        Wait::until(fn () => $h2->client->isReadable(), 'the download');
+        $upload = $h2->upload($h2->begin('/', self::POST, false), $body = random_bytes(3 << 20));
+        $this->assertSame(md5($file), md5($h2->read($download)->body));
+        $this->assertResponse(200, md5($body), $h2->read($upload));
+    }
+
     public function testABadRequestCostsOnlyItsStream(): void
     {
         $server = $this->worker('note(1); echo "fine";', env: ['MAX_BODY_SIZE' => 10, 'H2_MAX_HEADER_LIST_BYTES' => '50K']);

@@ -29,6 +29,7 @@ final class Http2Client
     /** The server's first window for a stream, and by stream (0 is the connection), what it added less what we used. */
     private int $firstWindow = 65535;
     private array $credit = [];
+    private bool $owesAcknowledgement = false;
     private int $nextId = 1;
 
     /** @param int $window for each stream; the connection's is wide open unless `connectionWindow` is off */
@@ -104,6 +105,11 @@ final class Http2Client
             $this->until(fn () => $room() > 0 || isset($this->resets[$id]), "room on stream $id");
             if (isset($this->resets[$id])) {
                 return $id;
+            }
+            // The server's wider window holds only from this frame on. Sent any earlier, it could split a test's head.
+            if ($this->owesAcknowledgement) {
+                $this->client->send(self::frame(self::SETTINGS, self::ACK, 0));
+                $this->owesAcknowledgement = false;
             }
             $this->sendData($id, $piece = substr($bytes, $sent, min($room(), 1 << 18)), false);
         }
@@ -207,6 +213,7 @@ final class Http2Client
         foreach (str_split($payload, 6) as $setting) {
             if (str_starts_with($setting, "\0\4")) {
                 $this->firstWindow = unpack('N', $setting, 2)[1];
+                $this->owesAcknowledgement = true;
             }
         }
     }
