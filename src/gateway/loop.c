@@ -3,6 +3,7 @@
 #include "gateway/request.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
@@ -47,11 +48,20 @@ static void take_news(struct loop *loop)
     }
 }
 
+/* malloc() keeps the holes that large bodies leave. Giving them back serves all threads, so one loop does it. */
+static void trim_heap(struct gateway *gateway, uint64_t now)
+{
+    uint64_t due_ms = atomic_load(&gateway->heap_trim_ms);
+    if (due_ms <= now && atomic_compare_exchange_strong(&gateway->heap_trim_ms, &due_ms, now + TRIM_INTERVAL_MS))
+        malloc_trim(0);
+}
+
 static uint64_t trim(struct loop *loop, uint64_t now)
 {
     if (loop->trim_ms <= now) {
         loop->trim_ms = slots_trim(&loop->slots) ? now + TRIM_INTERVAL_MS : UINT64_MAX;
         request_free_spares(loop);
+        trim_heap(loop->gateway, now);
     }
     if (loop->trim_ms == UINT64_MAX && !list_is_empty(&loop->spare_requests))
         loop->trim_ms = now + TRIM_INTERVAL_MS;

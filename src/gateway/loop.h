@@ -25,6 +25,7 @@ struct gateway {
     uint64_t crowded_body_files;
     struct spool_limits response_limits;
     _Atomic uint64_t max_body_bytes;
+    _Atomic uint64_t heap_trim_ms;
     struct site site;
     struct proxies proxies;
 
