@@ -19,7 +19,8 @@ static void *map_block(zend_mm_storage *storage, size_t size, size_t alignment)
     if (lead > 0)
         munmap(area, lead);
     munmap(area + lead + size, alignment - lead);
-    madvise(area + lead, size, MADV_HUGEPAGE);
+    if (size > ZEND_MM_CHUNK_SIZE)
+        madvise(area + lead, size, MADV_HUGEPAGE);
     return area + lead;
 }
 

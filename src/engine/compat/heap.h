@@ -5,5 +5,5 @@
  */
 #pragma once
 
-/* Before the worker's PHP request starts. The heap's first 2 MiB stay as they are, so a small worker stays small. */
+/* Before the worker's PHP request starts. The chunks of small blocks get none: they would only grow, not speed up. */
 void heap_prepare_worker(void);
