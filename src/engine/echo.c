@@ -1,6 +1,6 @@
 #include "engine/echo.h"
 
-#include "engine/engine.h"
+#include "engine/guard.h"
 
 #include <SAPI.h>
 
@@ -42,16 +42,33 @@ static zend_string *hold_operand(const char *bytes)
     return Z_TYPE_P(operand) == IS_STRING && Z_STRVAL_P(operand) == bytes ? zend_string_copy(Z_STR_P(operand)) : NULL;
 }
 
-static zend_never_inline size_t pass_on(const php_output_handler *buffer, const char *bytes, size_t length)
+static size_t pass_on(const php_output_handler *buffer, const char *bytes, size_t length)
 {
-    zend_string *held = hold_operand(bytes);
     /* One chunk makes PHP send the headers and all that the buffer holds. */
     size_t first = buffer != NULL && length >= LARGE_BYTES && only_passes_on(buffer, length) ? buffer->size : length;
     size_t written = php_output_write(bytes, first) + length - first;
     if (first < length && !(OG(flags) & PHP_OUTPUT_DISABLED))
         sapi_module.ub_write(bytes + first, length - first);
-    if (held != NULL)
+    return written;
+}
+
+static zend_never_inline size_t hold_and_pass_on(const php_output_handler *buffer, const char *bytes, size_t length)
+{
+    zend_string *held = hold_operand(bytes);
+    if (held == NULL)
+        return pass_on(buffer, bytes, length);
+    volatile size_t written = 0;
+    GUARD_TRY
+    {
+        written = pass_on(buffer, bytes, length);
+    }
+    GUARD_CATCH
+    {
         zend_string_release(held);
+        zend_bailout();
+    }
+    GUARD_END;
+    zend_string_release(held);
     return written;
 }
 
@@ -59,7 +76,7 @@ static size_t echo(const char *bytes, size_t length)
 {
     php_output_handler *buffer = open_buffer();
     if (buffer == NULL || length == 0 || !only_stores(buffer, length))
-        return pass_on(buffer, bytes, length);
+        return hold_and_pass_on(buffer, bytes, length);
     OG(flags) |= PHP_OUTPUT_WRITTEN;
     char *end = buffer->buffer.data + buffer->buffer.used;
     buffer->buffer.used += length;

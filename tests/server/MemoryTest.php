@@ -139,4 +139,37 @@ final class MemoryTest extends FatalCase
             $this->assertSame([$expected, $expected, $advises], json_decode($server->get()->body));
         }
     }
+
+    public function testAFatalErrorWithinEchoDoesNotLeakItsString(): void
+    {
+        $server = $this->worker(<<<'PHP'
+            if (!$_GET) return print memory_get_usage();
+            header_register_callback(fn () => eval('function strlen() {}'));
+            $text = str_repeat('a', 1_000_000);
+            echo $text;
+            PHP)->expectLog('Cannot redeclare', 'ERROR');
+        $server->get('/?die');
+        $before = (int) $server->get()->body;
+        $server->get('/?die');
+        $this->assertEqualsWithDelta($before, (int) $server->get()->body, 500_000);
+    }
+
+    public function testParsingABodyAgainLeaksNothing(): void
+    {
+        $this->skipUnless(EnginePhp::get()->versionId >= 80400, 'request_parse_body() came with PHP 8.4');
+        $server = $this->worker(<<<'PHP'
+            static $kept;
+            $old = $kept ? stream_get_contents($kept) : '';
+            $kept = fopen('php://input', 'r');
+            foreach ([1, 2] as $_) try { $fields ??= request_parse_body()[0]; } catch (RequestParseBodyException) {}
+            echo json_encode([$old, strlen($fields['a'] ?? ''), count(get_resources('stream'))]);
+            PHP);
+        $body = 'a=' . str_repeat('x', 100_000);
+        $form = 'application/x-www-form-urlencoded';
+        foreach ([['POST', $form, 0], ['POST', 'application/json', 0], ['PUT', $form, 100_000]] as [$method, $type, $length]) {
+            $answers = array_map(fn () => $server->request($method, '/', ['Content-Type' => $type], $body)->json(), range(1, 4));
+            $this->assertSame(['', $length], array_slice($answers[3], 0, 2));
+            $this->assertSame($answers[1], $answers[3], "$method $type");
+        }
+    }
 }

@@ -1,16 +1,40 @@
 /* The request and response as PHP's SAPI layer has them: status, headers, body, uploads and credentials. */
 #include "engine/graveyard.h"
+#include "engine/hooks/functions.h"
 #include "engine/server_variables.h"
 #include "engine/state/kinds.h"
 
 #include <SAPI.h>
 #include <php_main.h>
 
+static zif_handler php_request_parse_body;
+
 static WORKER_LOCAL zend_array *server;
+static WORKER_LOCAL zend_array *earlier_bodies; /* streams, by handle; or NULL */
 
 zend_array *sapi_server_variables(void)
 {
     return server;
+}
+
+/* PHP replaces both of these without freeing them, and leaves that to the end of its own request. */
+static ZEND_NAMED_FUNCTION(parse_body)
+{
+    php_stream *body = SG(request_info).request_body;
+    if (body != NULL && !worker.is_classic) {
+        earlier_bodies = earlier_bodies ?: zend_new_array(0);
+        zend_hash_index_update_ptr(earlier_bodies, (zend_ulong)body->res->handle, body);
+    }
+    if (SG(request_info).content_type_dup != NULL && SG(request_info).post_entry == NULL) {
+        efree(SG(request_info).content_type_dup);
+        SG(request_info).content_type_dup = NULL;
+    }
+    php_request_parse_body(INTERNAL_FUNCTION_PARAM_PASSTHRU);
+}
+
+static void startup(void)
+{
+    php_request_parse_body = function_hook("request_parse_body", parse_body);
 }
 
 static bool adopt(void)
@@ -23,6 +47,7 @@ static bool adopt(void)
     STATE_TRACK_ZEROED(PG(connection_status));
     STATE_TRACK_ZEROED(PG(header_is_being_sent));
     STATE_TRACK_ZEROED(server);
+    STATE_TRACK_ZEROED(earlier_bodies);
     SG(request_info).path_translated = engine.setup.entry_file;
     SG(sapi_headers).http_response_code = 200;
     zend_llist_init(&SG(sapi_headers).headers, sizeof(sapi_header_struct), (llist_dtor_func_t)sapi_free_header, false);
@@ -128,9 +153,23 @@ static void close_body(php_stream *body)
     ZEND_HASH_FOREACH_END();
 }
 
+static void close_earlier_bodies(void)
+{
+    php_stream *body;
+    ZEND_HASH_FOREACH_PTR(earlier_bodies, body)
+    {
+        if (body != SG(request_info).request_body)
+            close_body(body);
+    }
+    ZEND_HASH_FOREACH_END();
+    zend_hash_release(earlier_bodies);
+}
+
 static void end(void)
 {
     PG(during_request_startup) = false;
+    if (earlier_bodies != NULL)
+        close_earlier_bodies();
     if (SG(request_info).request_body != NULL)
         close_body(SG(request_info).request_body);
     graveyard_add(&SG(callback_func));
@@ -146,4 +185,10 @@ static void end(void)
 }
 
 const struct state_kind state_sapi = {
-    .name = "sapi", .adopt = adopt, .activate = activate, .end = end, .restore = server_variables_forget};
+    .name = "sapi",
+    .startup = startup,
+    .adopt = adopt,
+    .activate = activate,
+    .end = end,
+    .restore = server_variables_forget,
+};
