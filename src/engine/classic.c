@@ -11,6 +11,7 @@
 #include "engine/scheduler.h"
 #include "engine/server_variables.h"
 #include "engine/state/kinds.h"
+#include "engine/state/session_files.h"
 #include "engine/user_ini.h"
 
 #include <SAPI.h>
@@ -122,6 +123,7 @@ static void run_php(struct request *request)
     describe_to_php(request);
     EG(exit_status) = 0;
     bool has_started = php_request_startup() == SUCCESS;
+    session_files_install();
     GUARD_TRY
     {
         /* The folder's settings may have another limit. */

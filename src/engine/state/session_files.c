@@ -1,6 +1,6 @@
 #include "engine/state/session_files.h"
 
-#include "engine/request.h"
+#include "engine/guard.h"
 
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -28,16 +28,16 @@ static zend_result write_in_place(PS_WRITE_ARGS)
     volatile zend_result result = FAILURE;
     request->session_write.length = ZSTR_LEN(val);
     request->session_write.frame = EG(current_execute_data);
-    zend_try
+    GUARD_TRY
     {
         result = php_handler->s_write(mod_data, key, val, maxlifetime);
     }
-    zend_catch
+    GUARD_CATCH
     {
         request->session_write.length = 0;
         zend_bailout();
     }
-    zend_end_try();
+    GUARD_END;
     request->session_write.length = 0;
     return result;
 }
@@ -50,4 +50,12 @@ const ps_module *session_files_in_place(const ps_module *handler)
         in_place_handler.s_write = write_in_place;
     }
     return handler != NULL && handler == php_handler ? &in_place_handler : handler;
+}
+
+void session_files_install(void)
+{
+    if (session_globals == NULL)
+        return;
+    PS(mod) = session_files_in_place(PS(mod));
+    PS(default_mod) = session_files_in_place(PS(default_mod));
 }

@@ -8,3 +8,6 @@
 
 /* For the files handler, one that writes in place where it can. Any other, or NULL, is returned as it is. */
 const ps_module *session_files_in_place(const ps_module *handler);
+
+/* Does that to the request's handlers. For classic mode, which has no proxies. */
+void session_files_install(void);

@@ -147,8 +147,7 @@ static void drop_unless_locked(void)
 static ZEND_NAMED_FUNCTION(start_session)
 {
     if (worker.is_classic) {
-        PS(mod) = real_of(PS(mod));
-        PS(default_mod) = real_of(PS(default_mod));
+        session_files_install();
         php_session_start_function(INTERNAL_FUNCTION_PARAM_PASSTHRU);
         drop_unless_locked();
         return;
