@@ -37,7 +37,7 @@ static const char *shortage(const struct request *request, uint64_t length)
 {
     const struct gateway *gateway = request->loop->gateway;
     const struct spool_limits *limits = &gateway->body_limits;
-    if (spool_length(&request->body) + length <= MAX(MEMORY_BYTES_EACH, request->body.memory.capacity))
+    if (spool_length(&request->body) + length <= MAX(MEMORY_BYTES_EACH, request->body.reserved))
         return request->is_body_surplus && atomic_load(&limits->held_bytes) > CROWDED_MEMORY_BYTES
                    ? "its connection sends many at once, and bodies hold too much memory"
                    : NULL;

@@ -63,7 +63,7 @@ static void count_memory(struct spool *spool, size_t former_capacity)
 void spool_reserve(struct spool *spool, struct spool_limits *limits, size_t length)
 {
     spool->limits = limits;
-    buffer_reserve(&spool->memory, length);
+    spool->reserved = buffer_reserve(&spool->memory, length) == 0 ? length : 0;
     count_memory(spool, 0);
 }
 
@@ -73,7 +73,7 @@ int spool_append(struct spool *spool, struct spool_limits *limits, struct span b
     if (bytes.length == 0)
         return 0;
     size_t length = buffer_length(&spool->memory) + bytes.length;
-    bool has_room = bytes.length <= buffer_room(&spool->memory);
+    bool has_room = length <= spool->reserved;
     if (!spool->has_file && (has_room || (length <= limits->memory_bytes && spool_may_hold(limits, length)))) {
         size_t capacity = spool->memory.capacity;
         int error = buffer_append(&spool->memory, bytes);
@@ -140,5 +140,6 @@ void spool_clear(struct spool *spool)
     if (capacity > 0)
         buffer_release(&spool->memory);
     count_memory(spool, capacity);
+    spool->reserved = 0;
     close_file(spool);
 }

@@ -21,6 +21,7 @@ struct spool_limits {
 struct spool {
     struct buffer memory; /* older than anything in the file */
     struct spool_limits *limits;
+    size_t reserved;
     bool has_file;
     int file;
     uint64_t file_start;

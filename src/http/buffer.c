@@ -34,7 +34,7 @@ int buffer_append(struct buffer *buffer, struct span bytes)
 {
     if (bytes.length == 0)
         return 0;
-    if (buffer_room(buffer) < bytes.length && make_room(buffer, bytes.length) < 0)
+    if (buffer->capacity - buffer->end < bytes.length && make_room(buffer, bytes.length) < 0)
         return -ENOMEM;
     memcpy(buffer->data + buffer->end, bytes.data, bytes.length);
     buffer->end += bytes.length;

@@ -25,11 +25,6 @@ static inline size_t buffer_length(const struct buffer *buffer)
     return buffer->end - buffer->start;
 }
 
-static inline size_t buffer_room(const struct buffer *buffer)
-{
-    return buffer->capacity - buffer->end;
-}
-
 static inline struct span buffer_bytes(const struct buffer *buffer)
 {
     return (struct span){buffer->data != NULL ? buffer->data + buffer->start : "", buffer_length(buffer)};
