@@ -31,7 +31,7 @@ static bool only_passes_on(const php_output_handler *buffer, size_t length)
 }
 
 /* PHP counts no reference for a variable that it prints, and another request could overwrite a static or a global. */
-static zend_string *hold_operand(const char *bytes)
+static zend_never_inline zend_string *hold_operand(const char *bytes)
 {
     const zend_execute_data *frame = EG(current_execute_data);
     if (frame == NULL || frame->func == NULL || !ZEND_USER_CODE(frame->func->type) || frame->opline->op1_type != IS_CV)
@@ -54,7 +54,7 @@ static size_t pass_on(const php_output_handler *buffer, const char *bytes, size_
 
 static zend_never_inline size_t hold_and_pass_on(const php_output_handler *buffer, const char *bytes, size_t length)
 {
-    zend_string *held = hold_operand(bytes);
+    zend_string *volatile held = hold_operand(bytes);
     if (held == NULL)
         return pass_on(buffer, bytes, length);
     volatile size_t written = 0;
