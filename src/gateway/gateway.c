@@ -3,12 +3,14 @@
 #include "gateway/request.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #define DEFAULT_MAX_BODY_BYTES (UINT64_C(100) * 1024 * 1024)
 /* Without a total, one HTTP/2 client that reads nothing could claim a full buffer for each of its streams. */
+#define MALLOC_KEPT_BYTES (2 * 1024 * 1024)
 #define RESPONSES_MEMORY_BYTES ((uint64_t)32 * 1024 * 1024)
 #define DEFAULT_BODY_SPOOL_BYTES (UINT64_C(4) << 30)
 #define DEFAULT_BODIES_IN_SPOOL 16
@@ -114,6 +116,9 @@ int gateway_create(struct gateway **created, uv_loop_t *main_loop, const struct 
     }
     gateway->config = config;
     gateway->front = front;
+    /* Left to adapt these, malloc() keeps twice the largest body in each thread, which malloc_trim() cannot free. */
+    mallopt(M_MMAP_THRESHOLD, MALLOC_KEPT_BYTES);
+    mallopt(M_TRIM_THRESHOLD, MALLOC_KEPT_BYTES);
     body_limits_init(gateway);
     gateway->response_limits = (struct spool_limits){
         .directory = config->temporary_directory,
