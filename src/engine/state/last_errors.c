@@ -54,7 +54,8 @@ static bool adopt(void)
     track_error_number("sockets");
     track_intl_error();
     date = libphp_module_globals("date", sizeof(*date));
-    STATE_TRACK_ZEROED(date->last_errors);
+    if (date != NULL)
+        STATE_TRACK_ZEROED(date->last_errors);
 
     openssl_queues = libphp_module_globals("openssl", sizeof(void *));
     if (openssl_queues != NULL) {
@@ -81,7 +82,7 @@ static void end(void)
 #if PHP_VERSION_ID >= 80500
     graveyard_add(&EG(last_fatal_error_backtrace));
 #endif
-    if (date->last_errors != NULL) {
+    if (date != NULL && date->last_errors != NULL) {
         free_date_messages(date->last_errors->error_messages, date->last_errors->error_count);
         free_date_messages(date->last_errors->warning_messages, date->last_errors->warning_count);
         efree(date->last_errors);
