@@ -1,5 +1,7 @@
 #include "channel/tasks.h"
 
+#include "base/pages.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,7 +10,6 @@
 #include <unistd.h>
 
 #define MAX_SLOTS 4096
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 #define INLINE_BYTES (CHANNEL_REQUEST_BYTES / 4 * 3)
 
 struct task_board *task_board_map(int memory)
@@ -62,18 +63,6 @@ void task_overflow_discard(struct task_overflow overflow)
               (off_t)overflow.size);
 }
 
-/* A large block is fresh from the kernel each time, and faulting it in page by page costs more than filling it. */
-char *task_contents_allocate(size_t size)
-{
-    if (size < HUGE_PAGE_BYTES)
-        return malloc(size);
-    size = roundup(size, HUGE_PAGE_BYTES);
-    char *contents = aligned_alloc(HUGE_PAGE_BYTES, size);
-    if (contents != NULL)
-        madvise(contents, size, MADV_HUGEPAGE);
-    return contents;
-}
-
 size_t task_envelope_size(uint64_t length)
 {
     return sizeof(struct task_envelope) + (length <= INLINE_BYTES ? length : 0);
@@ -104,7 +93,7 @@ int task_envelope_read(const char *in_slot, struct task_overflow overflow, struc
                        char **contents)
 {
     memcpy(envelope, in_slot, sizeof(*envelope));
-    *contents = envelope->length <= overflow.size ? task_contents_allocate(envelope->length) : NULL;
+    *contents = envelope->length <= overflow.size ? pages_allocate(envelope->length) : NULL;
     int error = *contents != NULL ? 0 : -ENOMEM;
     if (error == 0 && envelope->length <= INLINE_BYTES) {
         memcpy(*contents, in_slot + sizeof(*envelope), envelope->length);

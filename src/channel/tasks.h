@@ -69,9 +69,6 @@ struct task_overflow {
 struct task_overflow task_overflow_of(const struct channel *lane, int memory, const struct worker_config *config,
                                       uint32_t slot);
 
-/* Room for an envelope's contents, to be given to free(); or NULL. */
-char *task_contents_allocate(size_t size);
-
 /* What an envelope with contents of that length takes of a slot. */
 size_t task_envelope_size(uint64_t length);
 

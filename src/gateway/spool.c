@@ -1,5 +1,6 @@
 #include "gateway/spool.h"
 
+#include "base/pages.h"
 #include "http/syntax.h"
 
 #include <errno.h>
@@ -62,8 +63,10 @@ static void count_memory(struct spool *spool, size_t former_capacity)
 
 void spool_reserve(struct spool *spool, struct spool_limits *limits, size_t length)
 {
-    spool->limits = limits;
-    spool->reserved = buffer_reserve(&spool->memory, length) == 0 ? length : 0;
+    char *data = pages_allocate(length);
+    if (data == NULL)
+        return;
+    *spool = (struct spool){.memory = {.data = data, .capacity = length}, .limits = limits, .reserved = length};
     count_memory(spool, 0);
 }
 

@@ -5,16 +5,6 @@
 
 #define MIN_CAPACITY 256
 
-int buffer_reserve(struct buffer *buffer, size_t capacity)
-{
-    char *data = realloc(buffer->data, capacity);
-    if (data == NULL)
-        return -ENOMEM;
-    buffer->data = data;
-    buffer->capacity = capacity;
-    return 0;
-}
-
 static int make_room(struct buffer *buffer, size_t wanted)
 {
     size_t length = buffer_length(buffer);
@@ -27,7 +17,12 @@ static int make_room(struct buffer *buffer, size_t wanted)
     size_t capacity = buffer->capacity > 0 ? buffer->capacity : MIN_CAPACITY;
     while (capacity - buffer->end < wanted)
         capacity *= 2;
-    return buffer_reserve(buffer, capacity);
+    char *data = realloc(buffer->data, capacity);
+    if (data == NULL)
+        return -ENOMEM;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return 0;
 }
 
 int buffer_append(struct buffer *buffer, struct span bytes)

@@ -13,9 +13,6 @@ struct buffer {
 /* Returns 0 or -ENOMEM. Spans taken earlier are no longer valid. */
 int buffer_append(struct buffer *buffer, struct span bytes);
 
-/* Gives an empty buffer exactly that much room. Returns 0 or -ENOMEM. */
-int buffer_reserve(struct buffer *buffer, size_t capacity);
-
 /* Gives the memory back once nothing is left. */
 void buffer_consume(struct buffer *buffer, size_t length);
 void buffer_release(struct buffer *buffer);

@@ -1,6 +1,7 @@
 #include "engine/tasks/parcel.h"
 
 #include "base/memory.h"
+#include "base/pages.h"
 #include "channel/tasks.h"
 #include "engine/graveyard.h"
 #include "engine/tasks/exceptions.h"
@@ -34,7 +35,7 @@ void parcel_put(struct parcel *parcel, const void *bytes, size_t length)
         return;
     if (length > parcel->capacity - parcel->length) {
         parcel->capacity = MAX(parcel->length + length + FIRST_CAPACITY, 2 * parcel->capacity);
-        char *bytes = memory_require(task_contents_allocate(parcel->capacity));
+        char *bytes = memory_require(pages_allocate(parcel->capacity));
         if (parcel->bytes != NULL)
             memcpy(bytes, parcel->bytes, parcel->length);
         free(parcel->bytes);
