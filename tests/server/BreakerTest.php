@@ -69,7 +69,7 @@ final class BreakerTest extends FatalCase
         $server = $this->breaker(['ending' => 'dive();'], 'function dive() { return 1 + dive(); }', ini: ['memory_limit' => '16M', 'opcache.jit' => 'off']);
         $life = $server->get('/fatal')->header('X-Life');
         $this->assertSame([500, 'counts'], [$server->get('/ending')->status, $this->effect($server, $life)]);
-        $this->assertSame('out of memory', $server->logs(self::FAILED)[1]->fields['cause']);
+        $this->assertSame('out of memory', $server->waitForLog(self::FAILED, count: 2)->fields['cause']);
     }
 
     public function testExhaustingTheCStackIsNeutralAsAnErrorAndCountsInTheCompiler(): void

@@ -49,6 +49,7 @@ final class MemoryTest extends FatalCase
         $this->assertSame(self::HEALTHY, $this->releaseNeighbour($server, $neighbour)->json());
         $this->assertSame(['shutdown', 'neighbour'], $server->notes());
         $this->assertSame([200, 500, 200], $this->statuses(array_map($server->get(...), ['/under', '/over', '/under'])));
+        $server->waitForLog(self::OUT_OF_MEMORY, 'ERROR', count: 2);
         $this->assertCount(2, $server->logs(self::OUT_OF_MEMORY));
     }
 
