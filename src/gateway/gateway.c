@@ -10,8 +10,8 @@
 
 #define DEFAULT_MAX_BODY_BYTES (UINT64_C(100) * 1024 * 1024)
 /* Without a total, one HTTP/2 client that reads nothing could claim a full buffer for each of its streams. */
-#define MALLOC_KEPT_BYTES (2 * 1024 * 1024)
 #define RESPONSES_MEMORY_BYTES ((uint64_t)32 * 1024 * 1024)
+#define MALLOC_KEPT_BYTES (2 * 1024 * 1024)
 #define DEFAULT_BODY_SPOOL_BYTES (UINT64_C(4) << 30)
 #define DEFAULT_BODIES_IN_SPOOL 16
 
